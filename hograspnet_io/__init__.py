@@ -1,0 +1,35 @@
+"""Read hand-object datasets from one checked, split store.
+
+import hograspnet_io as hgn
+
+train = hgn.open("store").split("s0", "train").select("rgb", "joints_3d")
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from hograspnet_io.errors import CorruptStoreError, HgnError
+from hograspnet_io.locations import Location
+
+if TYPE_CHECKING:
+    from hograspnet_io.dataset import Dataset
+
+__all__ = ["CorruptStoreError", "Dataset", "HgnError", "open"]
+
+
+def open(location: Location, *, storage_options: Mapping[str, Any] | None = None) -> "Dataset":
+    """Open a store from a path or an fsspec URL. Only the manifest is read."""
+    from hograspnet_io.dataset import Dataset
+    from hograspnet_io.store.files import StoreFiles
+    from hograspnet_io.store.reader import Store
+
+    return Dataset.of(Store(StoreFiles(location, storage_options)))
+
+
+# Late, so that the command line starts without NumPy and Arrow.
+def __getattr__(name: str) -> Any:
+    if name == "Dataset":
+        from hograspnet_io.dataset import Dataset
+
+        return Dataset
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,49 @@
+"""The `hgn` command. Heavy libraries are imported inside the commands, so that help is quick."""
+
+import os
+import sys
+
+import typer
+
+from hograspnet_io.cli import gc, info, split, verify
+from hograspnet_io.cli.output import plain
+from hograspnet_io.errors import HgnError, describe_os_error
+from hograspnet_io.plugins import load_plugins
+
+_WORKING_ORDER = ("synth", "convert", "info", "split", "verify", "gc")
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+    @app.callback(invoke_without_command=True)
+    def root(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
+        """Convert hand-object datasets into one checked, split store."""
+        if version:
+            from importlib.metadata import version as installed_version
+
+            print(installed_version("hograspnet-io"))
+            raise typer.Exit
+
+    commands = {"info": info.info, "split": split.split, "verify": verify.verify, "gc": gc.gc}
+    commands = load_plugins("commands") | commands
+    for name in dict.fromkeys([*filter(commands.get, _WORKING_ORDER), *sorted(commands)]):
+        app.command(name)(commands[name])
+    return app
+
+
+def main() -> None:
+    # Our matrices are tiny, and a pool of threads in every worker only costs time to start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        build_app()(prog_name="hgn")
+    except HgnError as error:
+        sys.exit(f"Error: {plain(error)}")
+    except OSError as error:
+        sys.exit(f"Error: {plain(describe_os_error(error))}")

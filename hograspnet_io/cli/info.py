@@ -1,0 +1,88 @@
+"""`hgn info`."""
+
+from typing import Any
+
+from hograspnet_io.cli.options import JsonOption, StoreArgument
+from hograspnet_io.cli.output import counted, first_lines, show, show_json, show_table
+
+_NOUNS = {"sequence": "take", "object_name": "object", "grasp_id": "grasp"}
+
+
+def info(store: StoreArgument, as_json: JsonOption = False) -> None:
+    """Describe a store: its rows, fields, splits and caveats."""
+    from hograspnet_io.store.files import StoreFiles
+    from hograspnet_io.store.reader import Store
+    from hograspnet_io.summary import summarise
+
+    summary = summarise(Store(StoreFiles(store)))
+    if as_json:
+        show_json(summary)
+        return
+    if summary["rows"]:
+        _show_overview(summary)
+        _show_fields(summary)
+        _show_splits(summary)
+    else:
+        show("INCOMPLETE: no conversion has finished. Run the same `hgn convert` command again.")
+    _show_caveats(summary)
+
+
+def _show_overview(summary: dict[str, Any]) -> None:
+    from rich.filesize import decimal
+
+    distinct = [counted(n, _NOUNS.get(name, name)) for name, n in summary["distinct"].items()]
+    size = f"{decimal(summary['bytes'])} in {counted(summary['files'], 'file')}"
+    rows = [
+        ("Dataset", summary["title"]),
+        ("Store", f"{summary['path']} ({size}, format version {summary['format_version']})"),
+        ("Rows", f"{summary['rows']:,}, from {', '.join(distinct)}"),
+        ("Meshes", str(len(summary["meshes"]))),
+        ("Default stream", summary["default_stream"] or "none, for there are no images"),
+        ("Hand model", (summary["hand_model"] or {}).get("name", "none")),
+        ("Distortion", f"{summary['distortion']}. {summary['distortion_note']}"),
+        ("Licence", summary["licence"]),
+    ]
+    if summary["synthetic"]:
+        rows.insert(1, ("Synthetic", "yes: nothing here was captured"))
+    show_table(rows)
+
+
+def _show_fields(summary: dict[str, Any]) -> None:
+    sizes = {stream["name"]: stream.get("size") for stream in summary["streams"]}
+    rows: list[tuple[object, ...]] = [("Field", "Type", "Shape", "Unit", "Frame", "Rows")]
+    for name, field in summary["fields"].items():
+        facts = field["unit"], field["frame"]
+        if not field["streams"]:
+            shape = " x ".join(map(str, field["shape"] or ()))
+            rows.append((name, field["dtype"], shape, *facts, field["rows"]))
+        for stream, count in field["streams"].items():
+            size = [*(sizes[stream] or "wh")][::-1] + [3] * (len(field["dims"]) - 2)
+            rows.append((f"{name} ({stream})", field["dtype"], " x ".join(map(str, size)), *facts, count))
+    show()
+    show_table(rows)
+
+
+def _show_splits(summary: dict[str, Any]) -> None:
+    splits = ("train", "val", "test")
+    rows = [(name, *map(counts.get, splits)) for name, counts in summary["splits"].items()]
+    show()
+    show_table([("Protocol", *splits), *rows])
+    for name, notes in summary["split_notes"].items():
+        show(f"{name}: {'; '.join(notes)}.")
+
+
+def _show_caveats(summary: dict[str, Any]) -> None:
+    def faults(entries: list[dict[str, str]]) -> str:
+        return first_lines(("{archive}: {member}: {cause}".format(**entry) for entry in entries), 5)
+
+    if summary["notes"]:
+        show("\nNoticed while converting:")
+        show(first_lines(f"{counted(n, 'row')}: {note}" for note, n in summary["notes"].items()))
+    if summary["skipped"]:
+        show(f"\nSkipped as damaged ({counted(summary['skipped_rows'], 'row')}; --json lists all):")
+        show(faults(summary["skipped"]))
+    for name, entries in summary["unfinished"].items():
+        show(f"\nINCOMPLETE: converting {name} failed. Repeat it with good files or --skip-bad.")
+        show(faults(entries))
+    if unlisted := summary.get("unlisted", {}).get("files"):
+        show(f"\n{counted(unlisted, 'file')} superseded or half-staged; `hgn gc` deletes them.")

@@ -1,0 +1,82 @@
+"""Which rows of a store have given values."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hograspnet_io.errors import HgnError
+from hograspnet_io.keys import subject_number
+from hograspnet_io.samples import Samples
+from hograspnet_io.store.labels import Array
+from hograspnet_io.store.reader import Store
+
+
+def matching_rows(samples: Samples, name: str, wanted: Any) -> Array:
+    """Return a mask over the store's rows. `wanted` is one value, or several to choose from."""
+    if isinstance(wanted, np.ndarray | np.generic):
+        wanted = wanted.tolist()
+    elif isinstance(wanted, pa.Array | pa.ChunkedArray):
+        wanted = wanted.to_pylist()
+    values = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+    store = samples.store
+    if name.startswith("has_") and name[4:] in store.manifest.fields:
+        return np.isin(samples.present(name[4:]), _as_flags(name, values))
+    if len(store.row_shapes.get(name, ())) == 1 and store.manifest.fields[name].dtype[0] != "f":
+        return _any_slot_matches(samples, name, values)
+    return column_matches(store, name, values)
+
+
+def column_matches(store: Store, name: str, values: list[Any]) -> Array:
+    column = store.column(name)
+    kind = value_type(column)
+    if name == "subject":
+        values = _subject_names(column, values)
+    try:
+        allowed = pa.array(values, kind)
+    except (pa.ArrowException, OverflowError):
+        raise HgnError(f"The column {name!r} holds {kind} values, not {values!r}.") from None
+    matches: Array = pc.is_in(column, allowed).to_numpy()
+    return matches
+
+
+def value_type(column: pa.ChunkedArray) -> pa.DataType:
+    return column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+
+
+def _subject_names(column: pa.ChunkedArray, values: list[Any]) -> list[Any]:
+    """Let a number stand for the subject whose name ends with it."""
+    numbers = {int(value) for value in values if isinstance(value, int | np.integer)}
+    names = {name for chunk in column.chunks for name in chunk.dictionary.to_pylist()}
+    named = [value for value in values if not isinstance(value, int | np.integer)]
+    return named + [name for name in names if subject_number(name) in numbers]
+
+
+def _any_slot_matches(samples: Samples, name: str, values: list[Any]) -> Array:
+    """Match a field that has one value for each hand or object, such as `hand_side`."""
+    field = samples.store.manifest.fields[name]
+    if field.dtype == "bool":
+        values = _as_flags(name, values)
+    elif field.categories:
+        if not set(values) <= set(field.categories):
+            raise HgnError(f"{name!r} is one of {field.categories}, not {values!r}.")
+        values = [field.categories.index(value) for value in values]
+    matches = []
+    for part in samples.store.parts:
+        rows = np.arange(part.entry.rows)
+        if name not in part.label_groups:
+            matches.append(np.zeros(len(rows), bool))
+        elif field.dtype == "bool":
+            # So that True and False never match the same row.
+            matches.append(np.isin(part.labels(name).take(rows).any(axis=1), values))
+        else:
+            matches.append(np.isin(part.labels(name).take(rows), values).any(axis=1))
+    return np.concatenate(matches)
+
+
+def _as_flags(name: str, values: list[Any]) -> list[Any]:
+    if any(value not in (True, False) for value in values):
+        raise HgnError(f"{name!r} is True or False, not {values!r}.")
+    return values

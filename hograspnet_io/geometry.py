@@ -1,0 +1,81 @@
+"""Batched geometry in the store's conventions: OpenCV axes, column vectors, `a_from_b`."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Floats = npt.NDArray[np.floating[Any]]
+
+# Single precision misses by a hundredth of this, and another camera by many times it.
+PROJECTION_TOLERANCE_PX = 0.1
+
+
+def transform_points(a_from_b: Floats, points_b: Floats) -> Floats:
+    """Move (..., N, 3) points through (..., 3 or 4, 4) affine maps."""
+    moved: Floats = points_b @ a_from_b[..., :3, :3].swapaxes(-1, -2) + a_from_b[..., None, :3, 3]
+    return moved
+
+
+def project(intrinsics: Floats, points: Floats) -> Floats:
+    """Project (..., N, 3) camera-frame points through (..., 3, 3) pinholes to (..., N, 2)."""
+    scaled = points @ intrinsics.swapaxes(-1, -2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        pixels: Floats = scaled[..., :2] / scaled[..., 2:]
+    return pixels
+
+
+def affine(linear: Floats, translation: Floats) -> Floats:
+    """Join (..., 3, 3) blocks and (..., 3) translations into (..., 4, 4) float64 matrices."""
+    matrix = np.zeros((*linear.shape[:-2], 4, 4))
+    matrix[..., :3, :3] = linear
+    matrix[..., :3, 3] = translation
+    matrix[..., 3, 3] = 1
+    return matrix
+
+
+def pinhole(fx: float, fy: float, cx: float, cy: float) -> Floats:
+    """Return the 3x3 intrinsic matrix."""
+    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], dtype=np.float64)
+
+
+def rotation_from_axis_angle(axis_angle: Floats) -> Floats:
+    """Turn (..., 3) rotation vectors into (..., 3, 3) matrices."""
+    x, y, z = np.moveaxis(np.asarray(axis_angle, dtype=np.float64), -1, 0)
+    zero = np.zeros_like(x)
+    cross = np.stack([zero, -z, y, z, zero, -x, -y, x, zero], axis=-1).reshape(*x.shape, 3, 3)
+    half_turns = np.sqrt(x * x + y * y + z * z)[..., None, None] / np.pi
+    # Rodrigues' formula through sinc, which needs no special case at zero.
+    rotation: Floats = (
+        np.eye(3) + np.sinc(half_turns) * cross + np.sinc(half_turns / 2) ** 2 / 2 * (cross @ cross)
+    )
+    return rotation
+
+
+def axis_angle_from_rotation(rotation: Floats) -> Floats:
+    """Turn (..., 3, 3) rotations into (..., 3) vectors of length at most pi. NaN stays NaN."""
+    trace = np.trace(rotation, axis1=-2, axis2=-1)
+    skew = rotation - rotation.swapaxes(-1, -2)
+    # Each row of 4 q q^T is a multiple of the quaternion; the longest is the best conditioned.
+    outer = np.empty((*trace.shape, 4, 4))
+    outer[..., 0, 0] = 1 + trace
+    outer[..., 0, 1:] = outer[..., 1:, 0] = skew[..., (2, 0, 1), (1, 2, 0)]
+    outer[..., 1:, 1:] = (
+        rotation + rotation.swapaxes(-1, -2) + (1 - trace)[..., None, None] * np.eye(3)
+    )
+    longest = np.diagonal(outer, axis1=-2, axis2=-1).argmax(axis=-1)
+    quaternion = np.take_along_axis(outer, longest[..., None, None], axis=-2)[..., 0, :]
+    quaternion /= np.copysign(np.linalg.norm(quaternion, axis=-1), quaternion[..., 0])[..., None]
+    half_angle = np.arctan2(np.linalg.norm(quaternion[..., 1:], axis=-1), quaternion[..., 0])
+    axis_angle: Floats = 2 * quaternion[..., 1:] / np.sinc(half_angle / np.pi)[..., None]
+    return axis_angle
+
+
+def nearest_rotation(linear: Floats) -> Floats:
+    """Return the proper rotations closest to (..., 3, 3) matrices. NaN stays NaN."""
+    known = np.isfinite(linear).all(axis=(-2, -1))
+    left, _, right = np.linalg.svd(linear[known])
+    left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
+    rotation = np.full(linear.shape, np.nan)
+    rotation[known] = left @ right
+    return rotation

@@ -1,0 +1,1 @@
+"""The files of a store, as docs/format.md specifies them."""

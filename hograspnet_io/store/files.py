@@ -1,0 +1,90 @@
+"""Checked reading of a store's files, from a local folder or any fsspec URL."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+
+from hgn_schemas.manifest import File
+from hograspnet_io.errors import CorruptStoreError
+from hograspnet_io.locations import Location, public_name, resolve
+from hograspnet_io.ranges import read_remote_ranges
+
+MAX_OPEN_FILES = 128
+
+
+class StoreFiles:
+    """The files below one root. A listed file that is missing or altered raises."""
+
+    def __init__(self, location: Location, storage_options: Mapping[str, Any] | None = None):
+        self.fs, self.root = resolve(location, storage_options)
+        self.is_local = self.fs is None
+        self.name = self.root if self.is_local else public_name(os.fspath(location)).rstrip("/")
+
+    def damaged(self, file: File, cause: str) -> CorruptStoreError:
+        return CorruptStoreError.at(f"{self.name}/{file.path}", cause)
+
+    def read_unchecked(self, path: str) -> bytes:
+        with self._open(path) as stream:
+            return bytes(stream.read())
+
+    def read(self, file: File) -> pa.Buffer:
+        """Return a whole file, after checking its digest."""
+        if self.is_local:
+            data = self.map(file)
+        else:
+            with self._must_exist(file):
+                data = pa.py_buffer(self.fs.cat_file(f"{self.root}/{file.path}"))
+        self._compare(file, hashlib.sha256(data).hexdigest())
+        return data
+
+    def check(self, file: File) -> None:
+        """Check the digest of a file of any size, in constant memory."""
+        digest = hashlib.sha256()
+        with self._must_exist(file), self._open(file.path) as stream:
+            while block := stream.read(1 << 20):
+                digest.update(block)
+        self._compare(file, digest.hexdigest())
+
+    def map(self, file: File) -> pa.Buffer:
+        """Map a local file. The mapping holds no descriptor, and the caller checks its bytes."""
+        with self._must_exist(file), pa.memory_map(f"{self.root}/{file.path}") as mapped:
+            if mapped.size() != file.size:
+                raise self.damaged(file, f"it has {mapped.size()} bytes, not {file.size}")
+            return mapped.read_buffer()
+
+    def read_ranges(self, file: File, ranges: Sequence[tuple[int, int]]) -> Sequence[Any]:
+        """Return the bytes of each (offset, length). The caller checks them."""
+        path = f"{self.root}/{file.path}"
+        with self._must_exist(file):
+            if not self.is_local:
+                return read_remote_ranges(self.fs, path, ranges)
+            opened = _open_local(self, path)
+        return [opened.read_at(length, offset) for offset, length in ranges]
+
+    def _open(self, path: str) -> Any:
+        if self.is_local:
+            return open(f"{self.root}/{path}", "rb")
+        return self.fs.open(f"{self.root}/{path}", "rb")
+
+    def _compare(self, file: File, sha256: str) -> None:
+        if sha256 != file.sha256:
+            raise self.damaged(file, "its checksum is wrong")
+
+    @contextmanager
+    def _must_exist(self, file: File) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            cause = "it is missing (if `hgn gc` ran since the store was opened, open it again)"
+            raise self.damaged(file, cause) from None
+
+
+# Keyed by the owner too, so that opening a store again never reads a file that was replaced.
+@lru_cache(MAX_OPEN_FILES)
+def _open_local(owner: StoreFiles, path: str) -> pa.NativeFile:
+    return pa.OSFile(path)

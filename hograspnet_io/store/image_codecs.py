@@ -1,0 +1,71 @@
+"""How one image is held: colour as the source's bytes, depth and masks as Blosc frames."""
+
+import io
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+import simplejpeg
+from numcodecs import blosc
+
+from hgn_schemas.fields import Field
+from hograspnet_io.store.labels import Array
+
+# Work is spread over processes, and threads would make the order of blocks vary.
+blosc.use_threads = False
+
+# On real depth, level 2 in one block is smaller than the PNG and decodes five times faster.
+_LEVEL = 2
+_BLOCK_BYTES = 1 << 20
+JPEG_START = b"\xff\xd8"
+
+
+class EncodedImage(NamedTuple):
+    data: Any
+    width: int
+    height: int
+
+
+def blosc_metadata(field: Field) -> dict[str, Any]:
+    """Describe `encode_raster` as a Zarr codec."""
+    itemsize = np.dtype(field.dtype).itemsize
+    configuration = {
+        "cname": "zstd",
+        "clevel": _LEVEL,
+        "shuffle": "shuffle" if itemsize > 1 else "noshuffle",
+        "typesize": itemsize,
+        "blocksize": _BLOCK_BYTES,
+    }
+    return {"name": "blosc", "configuration": configuration}
+
+
+def encode_raster(field: Field, pixels: Array) -> EncodedImage:
+    """Compress (height, width) depth or a mask, with no loss."""
+    exact = pixels.astype(np.dtype(field.dtype).newbyteorder("<"), "C", "safe", copy=False)
+    shuffle = blosc.SHUFFLE if exact.itemsize > 1 else blosc.NOSHUFFLE
+    height, width = exact.shape
+    data = blosc.compress(exact, b"zstd", _LEVEL, shuffle, _BLOCK_BYTES)
+    return EncodedImage(data, width, height)
+
+
+def image_shape(field: Field, width: int, height: int) -> tuple[int, ...]:
+    return (height, width, 3) if field.storage == "colour" else (height, width)
+
+
+def decode_image(field: Field, image: EncodedImage, out: Array | None = None) -> Array:
+    """Decode into `out`, or a new array. Raises ValueError if the size is not the stated one."""
+    shape = image_shape(field, image.width, image.height)
+    if out is None:
+        out = np.empty(shape, field.dtype)
+    if field.storage != "colour":
+        if struct.unpack_from("<I", image.data, 4)[0] != out.nbytes:
+            raise ValueError("the size is not the stated one")
+        blosc.decompress(image.data, out)
+    elif image.data[:2] == JPEG_START:
+        if simplejpeg.decode_jpeg(image.data, buffer=out).shape != shape:
+            raise ValueError("the size is not the stated one")
+    else:
+        from PIL import Image
+
+        out[...] = np.asarray(Image.open(io.BytesIO(image.data), formats=["PNG"]).convert("RGB"))
+    return out

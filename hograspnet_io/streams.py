@@ -1,0 +1,111 @@
+"""A part's images as one stream sees them, cut from or pasted into another where need be."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hgn_schemas.dataset import Stream
+from hgn_schemas.fields import Field
+from hograspnet_io.store.frames import box_fields, presence_field
+from hograspnet_io.store.image_codecs import EncodedImage, image_shape
+from hograspnet_io.store.labels import Array
+from hograspnet_io.store.part import PartReader
+
+
+class PartImages:
+    """Images of one part in one stream. Methods take one row or an array of rows."""
+
+    def __init__(self, part: PartReader, streams: Sequence[Stream], stream: Stream) -> None:
+        self._part = part
+        self._stream = stream
+        self._streams = {each.name: each for each in streams}
+        self._boxes: dict[str, Array] = {}
+        self._suppliers: dict[str, Array] = {}
+        self._candidates = {
+            name: candidates
+            for name, field in part.fields.items()
+            if field.is_image and (candidates := self._streams_that_supply(field))
+        }
+        self.names = list(self._candidates)
+
+    def box(self, rows: Any) -> Array:
+        """Return x, y, width and height in the full frame. An unknown place is NaN."""
+        return np.array(self._box_of(self._stream.name)[rows], np.float64)
+
+    def mask_box(self, rows: Any) -> Array:
+        """Return the box, in this stream's pixels, outside which the masks are unknown."""
+        own = self.box(rows)
+        box = own.copy()
+        box[..., :2] = 0
+        for name, candidates in self._candidates.items():
+            for position, other in enumerate(candidates):
+                if self._streams[other].within == self._stream.name:
+                    inner = self._box_of(other)[rows] - own * (1, 1, 0, 0)
+                    box = np.where((self._supplier(name)[rows] == position)[..., None], inner, box)
+        return np.asarray(box)
+
+    def present(self, name: str, rows: Any) -> Any:
+        if name not in self._candidates:
+            return np.zeros(np.shape(rows), bool)
+        return self._supplier(name)[rows] >= 0
+
+    def stored(self, name: str, rows: Sequence[int]) -> list[tuple[str, EncodedImage]]:
+        """Return each row's stored bytes and the stream that they belong to."""
+        supplier = self._supplier(name)
+        found: dict[int, tuple[str, EncodedImage]] = {}
+        for position, stream in enumerate(self._candidates[name]):
+            wanted = [row for row in rows if supplier[row] == position]
+            if wanted:
+                images = self._part.images(stream, name).encoded(wanted)
+                found |= {r: (stream, image) for r, image in zip(wanted, images, strict=True) if image}
+        return [found[row] for row in rows]
+
+    def read(self, name: str, rows: Sequence[int], outs: Sequence[Array]) -> None:
+        """Decode the rows' images into arrays of the shapes that `shape` gives."""
+        for row, out, (stream, image) in zip(rows, outs, self.stored(name, rows), strict=True):
+            reader = self._part.images(stream, name)
+            if stream == self._stream.name:
+                reader.decode(image, out)
+                continue
+            own, other = (self._box_of(each)[row].astype(int) for each in (self._stream.name, stream))
+            if self._stream.within == stream:
+                out[...] = reader.decode(image)[_window(own, other)]
+            else:
+                out[...] = 0
+                out[_window(other, own)] = reader.decode(image)
+
+    def shape(self, field: Field, row: int) -> tuple[int, ...]:
+        size = self._stream.size or self._box_of(self._stream.name)[row, 2:].astype(int).tolist()
+        return image_shape(field, *size)
+
+    def _streams_that_supply(self, field: Field) -> list[str]:
+        """Own pixels come first, then a larger stream's; only a mask may come from a smaller."""
+        smaller = [name for name, each in self._streams.items() if each.within == self._stream.name]
+        order = [self._stream.name, self._stream.within, *(smaller if field.storage == "mask" else ())]
+        return [name for name in order if name and (name, field.name) in self._part.image_columns]
+
+    def _supplier(self, name: str) -> Array:
+        """For each row, which candidate stream gives this image, or -1."""
+        if name not in self._suppliers:
+            supplier = np.full(self._part.entry.rows, -1, np.int8)
+            for position, stream in reversed(list(enumerate(self._candidates[name]))):
+                usable = self._part.values(presence_field(stream, name).name, slice(None))
+                if stream != self._stream.name:
+                    boxes = self._box_of(stream) + self._box_of(self._stream.name)
+                    usable = usable & np.isfinite(boxes).all(axis=1)
+                supplier[usable] = position
+            self._suppliers[name] = supplier
+        return self._suppliers[name]
+
+    def _box_of(self, stream: str) -> Array:
+        if stream not in self._boxes:
+            sides = [self._part.values(f.name, slice(None)) for f in box_fields(self._streams[stream])]
+            # Exact for any image size, and half the memory of float64.
+            self._boxes[stream] = np.stack(sides, axis=1, dtype=np.float32, casting="unsafe")
+        return self._boxes[stream]
+
+
+def _window(inner: Array, outer: Array) -> tuple[slice, slice]:
+    x, y = inner[:2] - outer[:2]
+    return slice(y, y + inner[3]), slice(x, x + inner[2])

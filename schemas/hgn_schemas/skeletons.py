@@ -1,0 +1,20 @@
+"""Joint names and bones."""
+
+import msgspec
+
+
+class Skeleton(msgspec.Struct, frozen=True):
+    """Joints in stored order. `parents` holds each joint's parent index, and -1 for a root."""
+
+    name: str
+    joints: tuple[str, ...]
+    parents: tuple[int, ...]
+
+
+FINGERS = ("thumb", "index", "middle", "ring", "little")
+
+OPENPOSE_HAND = Skeleton(
+    name="openpose_hand",
+    joints=("wrist", *(f"{finger}_{part}" for finger in FINGERS for part in (1, 2, 3, "tip"))),
+    parents=(-1, *(0 if joint % 4 == 0 else joint for joint in range(20))),
+)
