@@ -129,7 +129,9 @@ class Dataset:
     def fields(self) -> dict[str, Field]:
         """The type, dimensions, unit and frame of each field that can be read."""
         declared = FIELDS | self.store.manifest.fields
-        return {name: declared[name] for name in self._names or self.samples.names if name in declared}
+        return {
+            name: declared[name] for name in self._names or self.samples.names if name in declared
+        }
 
     @property
     def info(self) -> DatasetInfo:
@@ -202,8 +204,9 @@ class Dataset:
             rows = [rows]
         elif isinstance(rows, pa.Array | pa.ChunkedArray):
             rows = rows.to_pylist()
-        listed = rows if hasattr(rows, "__len__") else list(rows)
-        given = np.asarray(listed)
+        listed: Any = rows
+        listed = listed if hasattr(listed, "__len__") else list(listed)
+        given: Rows = np.asarray(listed)
         if given.ndim == 1 and given.dtype.kind in "iub":
             return self.store_rows[given]
         return np.array([self._store_row(row) for row in listed], np.int64)

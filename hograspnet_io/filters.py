@@ -20,7 +20,9 @@ def matching_rows(samples: Samples, name: str, wanted: Any) -> Array:
         wanted = wanted.tolist()
     elif isinstance(wanted, pa.Array | pa.ChunkedArray):
         wanted = wanted.to_pylist()
-    values = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+    values = (
+        list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+    )
     store = samples.store
     if name.startswith("has_") and name[4:] in store.manifest.fields:
         return np.isin(samples.present(name[4:]), _as_flags(name, values))
@@ -63,7 +65,7 @@ def _any_slot_matches(samples: Samples, name: str, values: list[Any]) -> Array:
         if not set(values) <= set(field.categories):
             raise HgnError(f"{name!r} is one of {field.categories}, not {values!r}.")
         values = [field.categories.index(value) for value in values]
-    matches = []
+    matches: list[Any] = []
     for part in samples.store.parts:
         rows = np.arange(part.entry.rows)
         if name not in part.label_groups:

@@ -1,12 +1,12 @@
 """Entry points, through which the core finds converters and commands that it cannot import."""
 
 from functools import cache
-from importlib.metadata import EntryPoints, entry_points
+from importlib.metadata import entry_points
 from typing import Any
 
 
 @cache
-def _installed() -> EntryPoints:
+def _installed() -> Any:
     return entry_points()
 
 

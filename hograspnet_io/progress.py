@@ -23,11 +23,15 @@ class Progress:
         self._console.print(message, soft_wrap=True)
 
     @contextmanager
-    def stage(self, title: str, total: float, unit: str = "bytes") -> Iterator["Stage"]:
+    def stage(
+        self, title: str, total: float, unit: str = "bytes", *, minor: bool = False
+    ) -> Iterator["Stage"]:
+        """Follow one step. A `minor` one reaches a log only if it takes long."""
         stage = Stage(title, total, unit, self)
         if self._console.quiet or not self._console.is_terminal:
             yield stage
-            stage.log()
+            if not minor:
+                stage.log()
             return
         from rich.live import Live
 

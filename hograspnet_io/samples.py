@@ -132,7 +132,9 @@ class Samples:
         reader, row = self.store.locate(row)
         part = self.of(reader)
         if names is None:
-            names = part.label_names + [name for name in part.image_names if part.present(name, row)]
+            names = part.label_names + [
+                name for name in part.image_names if part.present(name, row)
+            ]
         return {
             name: self._images(name, [(part, [0], [row])], 1)[0]
             if self.is_image(name)

@@ -58,7 +58,9 @@ class PartImages:
             wanted = [row for row in rows if supplier[row] == position]
             if wanted:
                 images = self._part.images(stream, name).encoded(wanted)
-                found |= {r: (stream, image) for r, image in zip(wanted, images, strict=True) if image}
+                found |= {
+                    r: (stream, image) for r, image in zip(wanted, images, strict=True) if image
+                }
         return [found[row] for row in rows]
 
     def read(self, name: str, rows: Sequence[int], outs: Sequence[Array]) -> None:
@@ -68,7 +70,9 @@ class PartImages:
             if stream == self._stream.name:
                 reader.decode(image, out)
                 continue
-            own, other = (self._box_of(each)[row].astype(int) for each in (self._stream.name, stream))
+            own, other = (
+                self._box_of(each)[row].astype(int) for each in (self._stream.name, stream)
+            )
             if self._stream.within == stream:
                 out[...] = reader.decode(image)[_window(own, other)]
             else:
@@ -82,7 +86,11 @@ class PartImages:
     def _streams_that_supply(self, field: Field) -> list[str]:
         """Own pixels come first, then a larger stream's; only a mask may come from a smaller."""
         smaller = [name for name, each in self._streams.items() if each.within == self._stream.name]
-        order = [self._stream.name, self._stream.within, *(smaller if field.storage == "mask" else ())]
+        order = [
+            self._stream.name,
+            self._stream.within,
+            *(smaller if field.storage == "mask" else ()),
+        ]
         return [name for name in order if name and (name, field.name) in self._part.image_columns]
 
     def _supplier(self, name: str) -> Array:
@@ -100,7 +108,9 @@ class PartImages:
 
     def _box_of(self, stream: str) -> Array:
         if stream not in self._boxes:
-            sides = [self._part.values(f.name, slice(None)) for f in box_fields(self._streams[stream])]
+            sides = [
+                self._part.values(f.name, slice(None)) for f in box_fields(self._streams[stream])
+            ]
             # Exact for any image size, and half the memory of float64.
             self._boxes[stream] = np.stack(sides, axis=1, dtype=np.float32, casting="unsafe")
         return self._boxes[stream]

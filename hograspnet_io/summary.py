@@ -41,10 +41,16 @@ def summarise(store: Store) -> dict[str, Any]:
         "notes": dict(notes),
         "skipped_rows": sum(part.skipped_rows for part in manifest.parts),
         "skipped": [
-            *(_fault(fault) for part in manifest.parts for fault in store.part_reader(part).skipped()),
+            *(
+                _fault(fault)
+                for part in manifest.parts
+                for fault in store.part_reader(part).skipped()
+            ),
             *map(_fault, manifest.skipped),
         ],
-        "unfinished": {name: list(map(_fault, faults)) for name, faults in manifest.unfinished.items()},
+        "unfinished": {
+            name: list(map(_fault, faults)) for name, faults in manifest.unfinished.items()
+        },
         "sources": sorted({source.name for source in manifest.sources}),
         "files": len(live) + 1,
         "bytes": sum(file.size for file in live),

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from functools import partial
+from multiprocessing.connection import Connection
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
@@ -35,6 +36,11 @@ class Workers:
         self.count = available_cores() if count is None else max(count, 1)
         self._pool: ProcessPoolExecutor | None = None
         self._client: Any = None
+        self._starting = threading.Lock()
+        self._lifeline: Connection | None = None
+        if multiprocessing.current_process().name != "MainProcess" and not _has_parent():
+            # A worker is importing the user's script, which would wait for its own parent's locks.
+            raise SystemExit(1)
         if scheduler:
             self._client = _connect(scheduler)
             self.count = max(sum(self._client.nthreads().values()), 1)
@@ -48,7 +54,14 @@ class Workers:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if self._pool:
+        if self._pool and error is None:
+            self._pool.shutdown()
+        self.stop()
+
+    def stop(self) -> None:
+        """End the workers now. Calls to `map` in other threads then raise."""
+        if self._pool and self._lifeline:
+            self._lifeline.close()
             self._pool.shutdown(cancel_futures=True)
         if self._client:
             self._client.close()
@@ -70,15 +83,15 @@ class Workers:
     ) -> list[Result]:
         from dask import local
 
-        graph: Mapping[Any, Any] = {("task", index): (task,) for index, task in enumerate(tasks)}
+        # Dask starts equal tasks from the last name down, and callers put long ones first.
+        names = (f"task-{number:09d}" for number in range(len(tasks), 0, -1))
+        graph: Mapping[Any, Any] = {name: (task,) for name, task in zip(names, tasks, strict=True)}
         executor: Any = local.synchronous_executor
         if self.count > 1 and len(tasks) > 1:
-            executor = self._pool = self._pool or ProcessPoolExecutor(
-                self.count, multiprocessing.get_context("spawn"), initializer=_follow_parent
-            )
+            executor = self._processes()
         report = (None, None, None, lambda key, result, *state: on_result(result), None)
         try:
-            results = local.get_async(  # type: ignore[no-untyped-call]
+            results = local.get_async(
                 executor.submit, self.count, graph, list(graph), callbacks=[report], chunksize=1
             )
         except BrokenExecutor:
@@ -88,6 +101,14 @@ class Workers:
             ) from None
         return list(results)
 
+    def _processes(self) -> ProcessPoolExecutor:
+        with self._starting:
+            if self._pool is None:
+                context = multiprocessing.get_context("spawn")
+                far_end, self._lifeline = context.Pipe(duplex=False)
+                self._pool = ProcessPoolExecutor(self.count, context, _follow_parent, (far_end,))
+            return self._pool
+
     def _on_cluster(
         self, tasks: Sequence[Callable[[], Result]], on_result: Callable[[Result], None]
     ) -> list[Result]:
@@ -95,7 +116,7 @@ class Workers:
 
         futures = [self._client.submit(task, pure=False) for task in tasks]
         results = {}
-        for future in as_completed(futures):  # type: ignore[no-untyped-call]
+        for future in as_completed(futures, loop=self._client.loop):
             results[future.key] = future.result()
             on_result(results[future.key])
         return [results[future.key] for future in futures]
@@ -105,21 +126,25 @@ def _connect(scheduler: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise HgnError("--scheduler needs Dask's `distributed`: install the `cluster` extra.") from None
+        raise HgnError(
+            "--scheduler needs Dask's `distributed`: install the `cluster` extra."
+        ) from None
     try:
-        return Client(scheduler, set_as_default=False)  # type: ignore[no-untyped-call]
+        return Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
         raise HgnError(f"{scheduler}: no Dask scheduler answers there ({error}).") from None
 
 
-def _follow_parent() -> None:
+def _has_parent() -> bool:
+    return multiprocessing.parent_process() is not None
+
+
+def _follow_parent(lifeline: Connection) -> None:
     """Leave Ctrl-C to the parent, and never outlive it: an orphan would keep writing."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
-    def exit_with_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
+    def exit_when_cut() -> None:
+        lifeline.poll(None)
         os._exit(1)
 
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    threading.Thread(target=exit_when_cut, daemon=True).start()

@@ -31,8 +31,8 @@ def build_app() -> typer.Typer:
             print(installed_version("hograspnet-io"))
             raise typer.Exit
 
-    commands = {"info": info.info, "split": split.split, "verify": verify.verify, "gc": gc.gc}
-    commands = load_plugins("commands") | commands
+    commands = load_plugins("commands")
+    commands.update(info=info.info, split=split.split, verify=verify.verify, gc=gc.gc)
     for name in dict.fromkeys([*filter(commands.get, _WORKING_ORDER), *sorted(commands)]):
         app.command(name)(commands[name])
     return app

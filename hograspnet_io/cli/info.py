@@ -57,7 +57,9 @@ def _show_fields(summary: dict[str, Any]) -> None:
             rows.append((name, field["dtype"], shape, *facts, field["rows"]))
         for stream, count in field["streams"].items():
             size = [*(sizes[stream] or "wh")][::-1] + [3] * (len(field["dims"]) - 2)
-            rows.append((f"{name} ({stream})", field["dtype"], " x ".join(map(str, size)), *facts, count))
+            rows.append(
+                (f"{name} ({stream})", field["dtype"], " x ".join(map(str, size)), *facts, count)
+            )
     show()
     show_table(rows)
 

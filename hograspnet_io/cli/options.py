@@ -13,7 +13,9 @@ WorkersOption = Annotated[
 ]
 SchedulerOption = Annotated[
     str | None,
-    typer.Option(metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files."),
+    typer.Option(
+        metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files."
+    ),
 ]
 
 

@@ -32,10 +32,12 @@ def split(
         typer.Option(metavar="C,D", help="Those for val. Default: a tenth of the other takes."),
     ] = None,
     folds: Annotated[
-        int | None, typer.Option(metavar="K", help="New protocols NAME_0, NAME_1...: grouped k-fold.")
+        int | None,
+        typer.Option(metavar="K", help="New protocols NAME_0, NAME_1...: grouped k-fold."),
     ] = None,
     ratios: Annotated[
-        str | None, typer.Option(metavar="80,10,10", help="New protocol: shares of train, val, test.")
+        str | None,
+        typer.Option(metavar="80,10,10", help="New protocol: shares of train, val, test."),
     ] = None,
     by: Annotated[
         str | None,
@@ -46,7 +48,9 @@ def split(
     ] = None,
     keys: Annotated[
         list[str] | None,
-        typer.Option(metavar="[SPLIT=]FILE", help="New protocol: a key,split CSV, or lists of keys."),
+        typer.Option(
+            metavar="[SPLIT=]FILE", help="New protocol: a key,split CSV, or lists of keys."
+        ),
     ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Overwrite a custom protocol of the same name.")
@@ -88,7 +92,10 @@ def split(
 
 def _numbers(text: str) -> list[float]:
     try:
-        return [float(item.rstrip("%")) for item in comma_list([text.replace(":", ",").replace("/", ",")])]
+        return [
+            float(item.rstrip("%"))
+            for item in comma_list([text.replace(":", ",").replace("/", ",")])
+        ]
     except ValueError:
         raise HgnError(f"--ratios takes numbers, such as 80,10,10, not {text!r}.") from None
 

@@ -60,7 +60,9 @@ def k_fold(store: Store, column: str, folds: int, seed: int) -> list[Draft]:
         Draft(
             Protocol(f"Test is fold {fold} of {folds} by {column}, seed {seed}. {_CARVED}", True),
             {"by": column, "folds": str(folds), "fold": str(fold), "seed": str(seed)},
-            _carve_val(store, np.where(fold_of == fold, TEST, TRAIN).astype(np.int8)[groups.of_row]),
+            _carve_val(
+                store, np.where(fold_of == fold, TEST, TRAIN).astype(np.int8)[groups.of_row]
+            ),
         )
         for fold in range(folds)
     ]

@@ -45,9 +45,9 @@ def from_key_lists(store: Store, arguments: Sequence[str]) -> Draft:
     if len(unknown):
         key = keys[unknown[0]].as_py()
         raise HgnError(
-            f"{listed[key][1]}: line {listed[key][2]}: the store has no key {key!r}; {len(unknown)} "
-            f"of the {len(keys)} keys are unknown. Its keys look like {store.column('key')[0]}. "
-            "Convert the missing rows, or take them off the list."
+            f"{listed[key][1]}: line {listed[key][2]}: the store has no key {key!r}; "
+            f"{len(unknown)} of the {len(keys)} keys are unknown. Its keys look like "
+            f"{store.column('key')[0]}. Convert the missing rows, or take them off the list."
         )
     codes = np.array([*(entry[0] for entry in listed.values()), UNASSIGNED], np.int8)[positions]
     rule = Protocol(f"The keys listed in {', '.join(names)}.", carved_val=False)

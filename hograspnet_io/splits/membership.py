@@ -23,7 +23,9 @@ def read_protocol(store: Store, name: str) -> SplitManifest:
                 return msgspec.json.decode(store.files.read(file), type=SplitManifest)
             except msgspec.DecodeError as error:
                 raise store.files.damaged(file, f"not a split manifest ({error})") from None
-    raise HgnError(f"No protocol is named {name!r}. Use one of: {', '.join(store.manifest.splits)}.")
+    raise HgnError(
+        f"No protocol is named {name!r}. Use one of: {', '.join(store.manifest.splits)}."
+    )
 
 
 def unsupported_reasons(protocol: SplitManifest) -> list[str]:

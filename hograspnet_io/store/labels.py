@@ -132,8 +132,7 @@ class LabelReader:
         fetched = self._files.read_ranges(self._entry.shard, ranges)
         for data in fetched:
             self._check(data)
-        values = self._as_chunks(b"".join(fetched), len(needed))[positions, within]
-        return values
+        return np.asarray(self._as_chunks(b"".join(fetched), len(needed))[positions, within])
 
     def _check(self, chunk: Any) -> None:
         if len(chunk) != self._stride or not zarr_layout.crc_matches(chunk):

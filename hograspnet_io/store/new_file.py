@@ -51,7 +51,7 @@ class NewFile:
         return self._size
 
     def finish(self, *, name_by_content: bool = False) -> File:
-        """Give the file its name. `name_by_content` adds its digest, so nothing live is replaced."""
+        """Name the file. `name_by_content` adds its digest, so nothing live is replaced."""
         self._file.flush()
         os.fsync(self._file.fileno())
         self._file.close()

@@ -71,7 +71,9 @@ class Store:
         """Return a column of the frames table, with nulls for the parts that lack it."""
         having = [part for part in self.parts if name in part.column_names]
         if not having:
-            raise HgnError(f"No column is named {name!r}. Use one of: {', '.join(self.column_names)}.")
+            raise HgnError(
+                f"No column is named {name!r}. Use one of: {', '.join(self.column_names)}."
+            )
         kind = having[0].column(name).type
         return pa.chunked_array(
             part.column(name) if name in part.column_names else pa.nulls(part.entry.rows, kind)
@@ -93,7 +95,9 @@ class Store:
         order = np.argsort(rows, kind="stable")
         ascending = rows[order]
         bounds = np.searchsorted(ascending, self.starts).tolist()
-        for part, start, low, high in zip(self.parts, self.starts, bounds, bounds[1:], strict=False):
+        for part, start, low, high in zip(
+            self.parts, self.starts, bounds, bounds[1:], strict=False
+        ):
             if high > low:
                 yield part, order[low:high], ascending[low:high] - start
 

@@ -110,7 +110,7 @@ def write_group(
     """Write a group's metadata and its `key` coordinate. Returns the files by relative path."""
     from numcodecs import VLenUTF8, Zstd
 
-    codecs = [
+    codecs: list[Mapping[str, Any]] = [
         {"name": "vlen-utf8", "configuration": {}},
         {"name": "zstd", "configuration": {"level": 3, "checksum": False}},
         _CRC32C,

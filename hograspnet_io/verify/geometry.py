@@ -31,7 +31,9 @@ def geometry_faults(info: DatasetInfo, part: PartReader) -> Iterator[str]:
         yield f"{problem} in {counts[problem]:,} rows, first {part.values('key', row)}."
 
 
-def _value_checks(fields: Mapping[str, Field], labels: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
+def _value_checks(
+    fields: Mapping[str, Field], labels: Mapping[str, Array]
+) -> Iterator[tuple[str, Array]]:
     for name, values in labels.items():
         field = fields[name]
         if field.categories:
@@ -49,7 +51,9 @@ def _value_checks(fields: Mapping[str, Field], labels: Mapping[str, Array]) -> I
             yield f"{name} is outside 0 to 1", (values < 0) | (values > 1)
 
 
-def _agreement_checks(info: DatasetInfo, labels: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
+def _agreement_checks(
+    info: DatasetInfo, labels: Mapping[str, Array]
+) -> Iterator[tuple[str, Array]]:
     if {"intrinsics", "joints_3d", "joints_2d"} <= labels.keys() and info.distortion != "given":
         projected = geometry.project(labels["intrinsics"][:, None], labels["joints_3d"])
         misses = abs(projected - labels["joints_2d"]) > geometry.PROJECTION_TOLERANCE_PX

@@ -57,7 +57,9 @@ def _array_faults(part: PartReader) -> Iterator[str]:
         expected = {"shape": list(array.shape), "data_type": field.dtype, "dimension_names": dims}
         if any(stated.get(fact) != value for fact, value in expected.items()):
             yield f"{array.metadata.path} disagrees with the manifest."
-        elif [sizes.setdefault(*pair) for pair in zip(dims, array.shape, strict=True)] != list(array.shape):
+        elif [sizes.setdefault(*pair) for pair in zip(dims, array.shape, strict=True)] != list(
+            array.shape
+        ):
             yield f"{name} has the shape {array.shape}, which does not fit {tuple(dims)}."
         if field.valid and field.valid not in part.label_groups:
             yield f"{name} lacks its validity field {field.valid}."

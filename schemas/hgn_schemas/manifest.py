@@ -73,16 +73,22 @@ class PartSplit(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Fault(msgspec.Struct, frozen=True, order=True):
-    """Why a row, or a file that belongs to no row, was left out."""
+    """Why a row, or a file that belongs to no row, was left out.
+
+    Attributes:
+        kind: the converter's name for this sort of file.
+        stamp: changes whenever the file may have; 0 for one that is absent.
+    """
 
     key: str
     archive: str
     member: str
     cause: str
+    kind: str = ""
     stamp: int = 0
 
     def __str__(self) -> str:
-        return f"{self.archive}: {self.member}: {self.cause}"
+        return ": ".join(filter(None, (self.archive, self.member, self.cause)))
 
 
 class Part(msgspec.Struct, frozen=True, kw_only=True):
@@ -92,6 +98,8 @@ class Part(msgspec.Struct, frozen=True, kw_only=True):
         members: a Parquet table of the source files that the rows came from.
         skipped: a Parquet table of the faults of the rows that were left out.
         notes: what conversion noticed and accepted, with the number of rows.
+        omitted: label fields that were left out on request.
+        lacking_context: if shared files such as calibration were missing, a digest of the rest.
     """
 
     name: Name
@@ -105,6 +113,8 @@ class Part(msgspec.Struct, frozen=True, kw_only=True):
     skipped: File | None = None
     skipped_rows: Count = 0
     notes: dict[str, int] = {}
+    omitted: tuple[str, ...] = ()
+    lacking_context: str = ""
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -141,7 +151,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         splits: each protocol's manifest.
         split_members: each custom protocol's table of members.
         context: a Parquet table of small source files that all parts share, such as calibration.
-        skipped: damaged meshes that were left out on request.
+        skipped: damaged archives, meshes and shared files that were left out on request.
         unfinished: parts whose last conversion failed, each with its first faults.
     """
 

@@ -1,0 +1,1 @@
+"""HOGraspNet (Cho et al., ECCV 2024)."""

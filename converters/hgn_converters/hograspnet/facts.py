@@ -11,6 +11,7 @@ CROP_SIZE = (640, 480)
 HAND_VERTICES = 778
 # The value of `info.name` in annotations written by `hgn synth`.
 SYNTHETIC_MARK = "hgn synthetic capture"
+SYNTHETIC_EDITION = "synthetic"
 
 
 class Item(NamedTuple):

@@ -59,7 +59,7 @@ def annotation_json(trial: Trial, motion: Motion, view: View) -> bytes:
 def subject_table(subjects: Iterable[Subject]) -> bytes:
     """Encode `HOGraspNet_subject_info.csv`."""
     rows = [
-        f"S{subject.id},{subject.age},{subject.sex},{subject.height_cm},{_hand_size_cm(subject)}"
+        f"{subject.id},{subject.age},{subject.sex},{subject.height_cm},{_hand_size_cm(subject)}"
         for subject in sorted(subjects, key=lambda subject: subject.id)
     ]
     return "\r\n".join(["Subject,Age,Sex,Height(cm),Handsize(cm)", *rows, ""]).encode()

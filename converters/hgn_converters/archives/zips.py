@@ -1,0 +1,69 @@
+"""Zip archives. Members are read by offset, so a worker never parses the directory."""
+
+import struct
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+from isal import igzip_lib
+
+from hgn_converters.archives.source import Entry, Source, UnreadableSourceError
+from hograspnet_io.errors import DamagedMemberError
+
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_LONGEST_HEADER = _LOCAL_HEADER.size + 2 * 0xFFFF
+_ENCRYPTED = 1
+
+
+def zip_entries(source: Source) -> Iterator[Entry]:
+    """Yield the files in the order in which they lie."""
+    try:
+        with source.open() as file, zipfile.ZipFile(file) as archive:
+            members = sorted(archive.infolist(), key=lambda member: member.header_offset)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, struct.error) as error:
+        raise UnreadableSourceError(f"not a whole zip archive ({error})") from None
+    if members and members[0].header_offset < 0:
+        raise UnreadableSourceError("not a whole zip archive (bytes are missing from it)")
+    ends = [member.header_offset for member in members[1:]] + [source.size]
+    for member, end in zip(members, ends, strict=False):
+        if member.filename.endswith(("/", "\\")):
+            continue
+        # Deflate never doubles a file, so the stated sizes cannot make a read much larger.
+        longest = _LONGEST_HEADER + min(member.compress_size, 2 * member.file_size + 64)
+        yield Entry(
+            member.filename,
+            member.file_size,
+            member.CRC,
+            member.CRC,
+            member.header_offset,
+            max(min(end - member.header_offset, longest), 0),
+            member.compress_type == zipfile.ZIP_DEFLATED,
+            _problem(member),
+        )
+
+
+def _problem(member: zipfile.ZipInfo) -> str:
+    if member.flag_bits & _ENCRYPTED:
+        return "it is encrypted; unpack the archive and convert the folder"
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        return "it is not compressed with Deflate; unpack the archive and convert the folder"
+    return ""
+
+
+def unzip(entry: Entry, span: Any) -> bytes:
+    """Return the content within an entry's span, never inflating past its stated size."""
+    try:
+        signature, name_length, extra_length = _LOCAL_HEADER.unpack_from(span)
+    except struct.error:
+        signature = b""
+    if signature != b"PK\x03\x04":
+        raise DamagedMemberError("its header in the archive is damaged")
+    body = memoryview(span)[_LOCAL_HEADER.size + name_length + extra_length :]
+    if not entry.deflated:
+        return bytes(body[: entry.size])
+    try:
+        return igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE).decompress(
+            body, entry.size + 1
+        )
+    except igzip_lib.IsalError as error:
+        raise DamagedMemberError(f"it cannot be inflated ({error})") from None

@@ -1,0 +1,1 @@
+"""Checked decoding of the file types that several datasets use."""

@@ -1,0 +1,54 @@
+"""NumPy archives, with no pickles and a limit on what they inflate to."""
+
+import io
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from hograspnet_io.errors import DamagedMemberError
+from hograspnet_io.store.labels import Array
+
+MAX_ARRAY_BYTES = 64 << 20
+_UNSOUND = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, tokenize.TokenError)
+
+
+def read_npz(data: bytes, names: Iterable[str]) -> dict[str, Array]:
+    """Return the named arrays, which must hold numbers."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return {name: _read_array(archive, name) for name in names}
+    except _UNSOUND as error:
+        raise DamagedMemberError(f"not a sound npz file ({error})") from None
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
+    info = archive.NameToInfo.get(f"{name}.npy")
+    if info is None:
+        raise DamagedMemberError(f"it has no array named {name}")
+    if info.file_size > MAX_ARRAY_BYTES:
+        raise DamagedMemberError(f"{name} is over the limit of {MAX_ARRAY_BYTES >> 20} MB")
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise DamagedMemberError(f"{name} is compressed in a way that NumPy never uses")
+    with archive.open(info) as file:
+        content = file.read(info.file_size + 1)
+    start = content.index(b"\n", 10) + 1
+    shape, by_columns, dtype = _parse_header(content[:start])
+    if dtype.kind not in "fiu" or len(content) - start != math.prod(shape) * dtype.itemsize:
+        raise DamagedMemberError(f"{name} is not a whole array of numbers")
+    return np.frombuffer(content, dtype, offset=start).reshape(shape, order="FC"[not by_columns])  # type: ignore[call-overload,no-any-return]
+
+
+# A dataset repeats a few headers, and parsing one takes longer than reading a small array.
+@lru_cache(64)
+def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    file = io.BytesIO(header)
+    if npy.read_magic(file) == (1, 0):
+        return npy.read_array_header_1_0(file)
+    return npy.read_array_header_2_0(file)

@@ -1,0 +1,1 @@
+"""The steps of a conversion, which are the same for every source format."""

@@ -1,0 +1,157 @@
+"""Folding one run's results into whatever manifest is current when it ends."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from hgn_converters.pipeline.inventory import part_order
+from hgn_converters.pipeline.job import Job
+from hgn_converters.pipeline.part import PartOutcome
+from hgn_converters.pipeline.shared import SharedContext, stored_context, write_context
+from hgn_schemas.dataset import DatasetInfo
+from hgn_schemas.fields import FIELDS, SUBJECT_FIELDS, Field
+from hgn_schemas.manifest import Fault, File, Manifest, MeshEntry, Part, Source
+from hograspnet_io.errors import CorruptStoreError, HgnError
+from hograspnet_io.splits.assignment import split_manifest, write_split_manifest
+from hograspnet_io.store.reader import Store
+from hograspnet_io.store.tables import arrow_schema, write_table
+
+_FAULTS_KEPT = 20
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What a run has staged.
+
+    Attributes:
+        context: the shared files that it was given.
+        settled: parts that need no more work, whether or not they changed.
+        skipped: damaged sources and shared files that it was told to leave out.
+    """
+
+    job: Job
+    outcomes: Sequence[PartOutcome]
+    meshes: Mapping[str, MeshEntry]
+    context: Mapping[str, bytes]
+    sources: Sequence[Source]
+    settled: Collection[str]
+    skipped: Sequence[Fault]
+
+    def apply(self, current: Manifest) -> Manifest:
+        job = self.job
+        changed = {each.name: each.part for each in self.outcomes if each.part}
+        by_name = {part.name: part for part in current.parts} | changed
+        parts = tuple(by_name[name] for name in sorted(by_name, key=part_order))
+        filled = [part for part in parts if part.rows]
+        info = self._info(current)
+        stored = stored_context(job.files, current, job.replace)
+        context = stored | dict(self.context)
+        splits = dict(current.splits)
+        if changed and info:
+            for name, protocol in info.protocols.items():
+                members = {part.name: part.splits[name] for part in filled}
+                splits[name] = write_split_manifest(
+                    job.root, split_manifest(name, protocol, members)
+                )
+        failed = {
+            each.name: tuple(each.faults[:_FAULTS_KEPT]) for each in self.outcomes if each.faults
+        }
+        unfinished = {
+            name: faults for name, faults in current.unfinished.items() if name not in self.settled
+        }
+        objects = (
+            {**current.objects, **self.meshes}
+            if job.replace
+            else {**self.meshes, **current.objects}
+        )
+        return msgspec.structs.replace(
+            current,
+            dataset=info,
+            default_stream=current.default_stream or _first_stream(info, filled),
+            fields=self._fields(current, filled),
+            sources=self._sources(current, changed),
+            parts=parts,
+            splits=splits,
+            objects=dict(sorted(objects.items())),
+            subjects=self._subjects(current, context)
+            if changed or context != stored
+            else current.subjects,
+            context=write_context(job.root, context) if context != stored else current.context,
+            skipped=self._skipped(current),
+            unfinished=dict(sorted((unfinished | failed).items())),
+        )
+
+    def _info(self, current: Manifest) -> DatasetInfo | None:
+        editions = {edition for each in self.outcomes if each.part for edition in each.editions}
+        if current.dataset:
+            editions.add(current.dataset.edition)
+        described = [self.job.converter.describe(edition) for edition in sorted(editions)]
+        if len(described) > 1:
+            raise HgnError(
+                f"{self.job.root}: {' and '.join(info.title for info in described)} cannot share a "
+                "store, so nothing was committed. Convert each into its own."
+            )
+        return current.dataset or next(iter(described), None)
+
+    def _fields(self, current: Manifest, parts: Sequence[Part]) -> dict[str, Field]:
+        converter = self.job.converter
+        images = [field for kind in converter.image_kinds.values() for field in kind.fields]
+        used = {name for part in parts for group in part.labels for name in group.arrays}
+        used |= {column.field for part in parts for column in part.images}
+        fields = current.fields | {
+            field.name: field
+            for field in (*converter.label_fields, *images)
+            if field.name in used or (parts and field.storage == "column")
+        }
+        return {name: fields[name] for name in dict.fromkeys([*FIELDS, *fields]) if name in fields}
+
+    def _sources(self, current: Manifest, changed: Collection[str]) -> tuple[Source, ...]:
+        # After a replacement, an earlier source's files may no longer be the ones in the store.
+        replaced = set(changed) if self.job.replace else set()
+        earlier = (
+            msgspec.structs.replace(each, used_up=each.used_up and replaced.isdisjoint(each.parts))
+            for each in current.sources
+        )
+        by_name = {(each.name, each.selection): each for each in (*earlier, *self.sources)}
+        return tuple(by_name[name] for name in sorted(by_name))
+
+    def _skipped(self, current: Manifest) -> tuple[Fault, ...]:
+        reread = {source.name for source in self.sources}
+        lasting = (
+            fault
+            for fault in current.skipped
+            if fault.archive not in reread and fault.key not in {*self.meshes, *self.context}
+        )
+        return tuple(sorted({*lasting, *self.skipped}))
+
+    def _subjects(self, current: Manifest, context: Mapping[str, bytes]) -> File | None:
+        job = self.job
+        try:
+            stored = Store(job.files, current).subjects().to_pylist()
+        except CorruptStoreError:
+            if not job.replace:
+                raise
+            stored = []
+        rows: dict[str, dict[str, Any]] = {row["subject"]: row for row in stored}
+        for outcome in self.outcomes:
+            for name, facts in outcome.subjects.items():
+                rows[name] = rows.get(name, {"subject": name}) | facts
+        for name, listed in job.converter.subjects(SharedContext(job.converter, context)).items():
+            rows.get(name, {}).update(listed)
+        if not rows:
+            return None
+        ordered = [rows[name] for name in sorted(rows, key=part_order)]
+        table = pa.Table.from_pylist(ordered, arrow_schema(SUBJECT_FIELDS))
+        return write_table(job.root, "shared/subjects.parquet", table)
+
+
+def _first_stream(info: DatasetInfo | None, parts: Sequence[Part]) -> str | None:
+    """Prefer a stream that has colour to one that has only masks."""
+    columns = [column for part in parts for column in part.images]
+    having = {each.stream for each in columns if each.field == "rgb"} or {
+        each.stream for each in columns
+    }
+    return next((each.name for each in info.streams if each.name in having), None) if info else None

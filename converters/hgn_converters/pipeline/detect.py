@@ -1,0 +1,59 @@
+"""Finding the sources that a user meant, and the converter that reads them."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from hgn_converters.archives.folders import source_within
+from hgn_converters.archives.listing import list_files
+from hgn_converters.archives.source import ARCHIVE_NAME, Source, UnreadableSourceError
+from hgn_converters.interface import Converter
+from hograspnet_io.errors import HgnError
+from hograspnet_io.locations import Location
+from hograspnet_io.plugins import load_plugins
+
+
+def installed_converters() -> dict[str, Converter]:
+    return {name: kind() for name, kind in sorted(load_plugins("converters").items())}
+
+
+def converter_named(name: str) -> Converter:
+    converters = installed_converters()
+    if name not in converters:
+        raise HgnError(f"No format is named {name!r}. Use one of: {', '.join(converters)}.")
+    return converters[name]
+
+
+def open_sources(
+    locations: Location | Iterable[Location], storage_options: Mapping[str, Any] | None
+) -> list[Source]:
+    listed = [locations] if isinstance(locations, str | os.PathLike) else list(locations)
+    if not listed or not all(map(os.fspath, listed)):
+        raise HgnError("A source is empty or missing. Give the dataset's archives or their folder.")
+    return [Source.at(location, storage_options) for location in listed]
+
+
+def detect_format(sources: Iterable[Source]) -> str:
+    """Name the converter that knows the first recognisable file. Surveying finds any mixture."""
+    converters = installed_converters()
+    pending = list(sources)
+    shown = ", ".join(source.label for source in pending[:3])
+    unreadable = []
+    for source in pending:
+        try:
+            for path, entry, _ in list_files(source):
+                for name, converter in converters.items():
+                    if converter.claim(path):
+                        return name
+                if source.container == "folder" and ARCHIVE_NAME.search(path):
+                    with suppress(HgnError):
+                        pending.append(source_within(source, entry.path))
+        except UnreadableSourceError as error:
+            unreadable.append(f"{source.label}: {error}. Download it again.")
+    if unreadable:
+        raise HgnError(unreadable[0])
+    raise HgnError(
+        f"{shown}: no file here belongs to a known format ({', '.join(converters)}). Give the "
+        "dataset's archives, or the folders that they unpack into, with their names unchanged."
+    )

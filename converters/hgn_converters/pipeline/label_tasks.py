@@ -1,0 +1,128 @@
+"""Reading label files in batches of whole takes."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from hgn_converters.interface import CONTEXT, Converter, Labels
+from hgn_converters.pipeline.members import Member, Origins, origins_of, read_members
+from hgn_converters.pipeline.plan import Plan
+from hgn_converters.pipeline.shared import SharedContext
+from hgn_converters.pipeline.survey import append_scratch
+from hgn_schemas.manifest import Fault
+from hograspnet_io.errors import DamagedMemberError
+from hograspnet_io.keys import key_order
+from hograspnet_io.store.labels import Array
+
+BATCH_ROWS = 512
+_BATCH = msgspec.msgpack.Decoder(tuple[list[Member], list[Member]])
+
+
+class ReadBatch(NamedTuple):
+    """`checksums` holds the CRC-32 of each file that could be read, by its kind and key."""
+
+    labels: Labels
+    faults: list[Fault]
+    checksums: dict[tuple[str, str], int]
+
+
+@dataclass(frozen=True)
+class LabelTask:
+    """`members` holds the label files and their takes' context, encoded to travel quickly."""
+
+    converter: Converter
+    origins: Origins
+    members: bytes
+    shared: Mapping[str, bytes]
+
+    def read(self) -> ReadBatch:
+        rows, about_takes = _BATCH.decode(self.members)
+        faults: list[Fault] = []
+        checksums: dict[tuple[str, str], int] = {}
+        takes: dict[str, Any] = {}
+        broken: dict[str, tuple[Member, DamagedMemberError]] = {}
+        for member, data in zip(about_takes, read_members(self.origins, about_takes), strict=True):
+            try:
+                if isinstance(data, DamagedMemberError):
+                    raise data
+                takes[member.key] = self.converter.read_context(member.key, data)
+                checksums[CONTEXT, member.key] = member.crc32_of(data)
+            except DamagedMemberError as error:
+                broken[member.key] = member, error
+
+        def files() -> Iterator[tuple[str, bytes]]:
+            for member, data in zip(rows, read_members(self.origins, rows), strict=True):
+                if broken and (blamed := broken.get(self.converter.take_of(member.key))):
+                    faults.append(blamed[0].fault(self.origins, blamed[1], member.key))
+                elif isinstance(data, DamagedMemberError):
+                    faults.append(member.fault(self.origins, data))
+                else:
+                    checksums[member.kind, member.key] = member.crc32_of(data)
+                    yield member.key, data
+
+        context = ChainMap(takes, SharedContext(self.converter, self.shared))  # type: ignore[arg-type]
+        labels = self.converter.read_labels(files(), context)
+        refused = (member for member in rows if member.key in labels.faults)
+        faults += (member.fault(self.origins, labels.faults[member.key]) for member in refused)
+        return ReadBatch(labels, faults, checksums)
+
+
+def label_tasks(
+    converter: Converter, plan: Plan, members: Iterable[Member], shared: Mapping[str, bytes]
+) -> list[LabelTask]:
+    """Keep each take whole, so that a converter can compare its cameras."""
+    ordered = sorted(members, key=lambda member: key_order(member.key))
+    batches: list[tuple[list[Member], list[Member]]] = []
+    for take, rows in groupby(ordered, lambda member: converter.take_of(member.key)):
+        if not batches or len(batches[-1][0]) >= BATCH_ROWS:
+            batches.append(([], []))
+        batches[-1][0].extend(rows)
+        if take in plan.supplied[CONTEXT]:
+            batches[-1][1].append(plan.supplied[CONTEXT][take])
+    return [
+        LabelTask(
+            converter,
+            origins_of([*rows, *takes], plan.origins),
+            msgspec.msgpack.encode((rows, takes)),
+            shared,
+        )
+        for rows, takes in batches
+    ]
+
+
+class StagedBatch(NamedTuple):
+    """A batch whose arrays wait on disk, so that a part of any size needs little memory."""
+
+    batch: ReadBatch
+    path: Path
+    layout: Mapping[str, tuple[int, str, tuple[int, ...]]]
+
+    def arrays(self) -> dict[str, Array]:
+        data = self.path.read_bytes()
+        return {
+            name: np.ndarray(shape, dtype, data, offset)
+            for name, (offset, dtype, shape) in self.layout.items()
+        }
+
+
+def stage_labels(omitted: Sequence[str], placed: tuple[Path, LabelTask]) -> StagedBatch:
+    path, task = placed
+    batch = task.read()
+    declared = {field.name: field.dtype for field in task.converter.label_fields}
+    layout, contents, offset = {}, [], 0
+    for name, values in batch.labels.arrays.items():
+        if name not in omitted and len(values):
+            contents.append(np.ascontiguousarray(values, declared[name]).data)
+            layout[name] = offset, declared[name], values.shape
+            offset += contents[-1].nbytes
+    batch.labels.arrays = {}
+    # A cluster may run a task twice.
+    path.unlink(missing_ok=True)
+    append_scratch(path, *contents)
+    return StagedBatch(batch, path, layout)

@@ -1,0 +1,124 @@
+"""What a run did, for programs and for people."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from hgn_converters.pipeline.inventory import Inventory
+from hgn_converters.pipeline.job import Job
+from hgn_converters.pipeline.part import PartOutcome
+from hgn_converters.pipeline.survey import NOT_ASKED_FOR
+from hgn_schemas.manifest import Fault, Manifest
+from hograspnet_io.cli.output import counted, first_lines
+from hograspnet_io.errors import HgnError
+from hograspnet_io.store.part import PartReader
+
+
+@dataclass
+class Report:
+    """The result of `convert`.
+
+    Attributes:
+        rows: in the whole store.
+        converted: the new rows and images of each part that changed.
+        unchanged: parts whose supplied files were all in the store already.
+        unlabelled: parts that were given images and have no labels.
+        passed_over: how many files were left, by reason.
+        skipped: what `skip_bad` left out.
+        faults: what made the run fail.
+    """
+
+    store: str
+    title: str
+    rows: int = 0
+    converted: dict[str, tuple[int, int]] = field(default_factory=dict)
+    meshes: int = 0
+    unchanged: list[str] = field(default_factory=list)
+    recognised: list[str] = field(default_factory=list)
+    unlabelled: list[str] = field(default_factory=list)
+    passed_over: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
+    skipped: list[Fault] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    failed_parts: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        lines = []
+        if self.converted:
+            lines.append(f"Converted {counted(len(self.converted), 'subject')}:")
+            lines.append(
+                first_lines(
+                    f"{name}: {counted(rows, 'new row')}, {counted(images, 'image file')}"
+                    for name, (rows, images) in self.converted.items()
+                )
+            )
+        if self.meshes:
+            lines.append(f"Converted {counted(self.meshes, 'mesh')}.")
+        if self.recognised:
+            lines.append(f"Already in the store: {counted(len(self.recognised), 'source')}.")
+        if self.unchanged:
+            lines.append(f"Nothing new for {', '.join(self.unchanged)}.")
+        if self.unlabelled:
+            lines.append(f"Not converted, for want of labels: {', '.join(self.unlabelled)}.")
+        for reason, count in self.passed_over.items():
+            example = f", such as {self.examples[reason]}" if reason in self.examples else ""
+            lines.append(f"Passed over {counted(count, 'file')} {reason}{example}.")
+        if self.skipped:
+            lines += ["Skipped as damaged, and recorded in the store:", first_lines(self.skipped)]
+        lines += self.remarks
+        lines.append(f"{self.store} holds {counted(self.rows, 'row')} of {self.title}.")
+        return "\n".join(lines)
+
+
+def report_run(
+    job: Job, inventory: Inventory, outcomes: Sequence[PartOutcome], after: Manifest
+) -> Report:
+    info = after.dataset or job.converter.describe()
+    report = Report(job.files.name, info.title, sum(part.rows for part in after.parts))
+    parts = {part.name: part for part in after.parts}
+    for survey in inventory.surveys:
+        report.passed_over.update(survey.passed_over)
+        report.examples = survey.examples | report.examples
+    if inventory.not_asked_for:
+        report.passed_over[NOT_ASKED_FOR] += len(inventory.not_asked_for)
+    for outcome in outcomes:
+        report.passed_over.update(outcome.passed_over)
+        if outcome.faults:
+            report.faults += outcome.faults
+            report.failed_parts.append(outcome.name)
+        elif outcome.part:
+            report.converted[outcome.name] = outcome.new_rows, outcome.new_images
+            report.skipped += PartReader(job.files, after.fields, outcome.part).skipped()
+            report.remarks += (
+                f"Noticed in {counted(rows, 'row')} of {outcome.name}: {note}."
+                for note, rows in outcome.part.notes.items()
+            )
+        else:
+            (report.unchanged if outcome.name in parts else report.unlabelled).append(outcome.name)
+    waiting = (p.name for p in after.parts if p.lacking_context not in ("", job.context_digest))
+    if names := ", ".join(waiting):
+        report.remarks.append(
+            f"{names} came before shared files such as calibration. To fill in the fields that "
+            "need those, convert the labels again."
+        )
+    if info.synthetic:
+        report.remarks.append("This data is synthetic.")
+    return report
+
+
+class DamagedSourceError(HgnError):
+    """Some source files cannot be used. The rest is committed, as `report` says."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        held = ", ".join(report.failed_parts)
+        effect = (
+            f" Nothing was committed for {held}, but the finished work is kept." if held else ""
+        )
+        super().__init__(
+            f"{counted(len(report.faults), 'fault')} in the sources:\n"
+            f"{first_lines(report.faults)}\n"
+            f"Replace these files and run the same command, or add --skip-bad to go on without "
+            f"them.{effect}"
+        )

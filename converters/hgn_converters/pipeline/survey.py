@@ -1,0 +1,187 @@
+"""Sorting one source's files by part. A stream's files are spooled as they pass."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+from isal import isal_zlib
+
+from hgn_converters.archives.listing import list_files
+from hgn_converters.archives.source import (
+    ARCHIVE_NAME,
+    Entry,
+    Reader,
+    Source,
+    UnreadableSourceError,
+)
+from hgn_converters.interface import CONTEXT, LABELS, MESH, Claim, Converter
+from hgn_converters.pipeline.members import Member
+from hgn_converters.pipeline.selection import Selection
+from hgn_schemas.manifest import Fault
+from hograspnet_io.errors import HgnError
+
+SHARED = ""
+NOT_ASKED_FOR = "not asked for"
+SIZE_LIMITS = {LABELS: 4 << 20, CONTEXT: 4 << 20, MESH: 512 << 20}
+IMAGE_SIZE_LIMIT = 64 << 20
+_HELD_MEMBERS = 50_000
+_HELD_BYTES = 16 << 20
+
+
+@dataclass
+class Survey:
+    """What one source holds.
+
+    Attributes:
+        indexes: for each part, files that each list some of its members.
+        sizes: the bytes of each part's members.
+        nested: archives found in a folder.
+        passed_over: how many files were left, by reason, with the first of each.
+        fault: why the source cannot be listed to its end.
+    """
+
+    number: int
+    indexes: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    sizes: Counter[str] = field(default_factory=Counter)
+    nested: list[str] = field(default_factory=list)
+    passed_over: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    fault: Fault | None = None
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    """`rivals` are the converters whose files must not be among the sources."""
+
+    converter: Converter
+    rivals: Mapping[str, Converter]
+    selection: Selection
+    scratch: Path
+
+    def spool_path(self, number: int, part: str) -> Path:
+        return self.scratch / f"{number}-{part}.spool"
+
+    def position(self, number: int) -> int:
+        """Tell how far a worker has read into a stream."""
+        with suppress(OSError, ValueError):
+            return int(self._position_path(number).read_text())
+        return 0
+
+    def survey(self, numbered: tuple[int, Source]) -> Survey:
+        number, source = numbered
+        survey = Survey(number)
+        sorter = _Sorter(self, survey)
+        converter, selection = self.converter, self.selection
+        unwanted = {
+            kind
+            for kind in converter.image_kinds
+            if kind != LABELS and not selection.image_fields(converter, kind)
+        }
+        named_for = converter.part_of_archive(source.name)
+        wanted = {SHARED: True}
+        told = time.monotonic()
+
+        def tell(position: int) -> None:
+            nonlocal told
+            if time.monotonic() - told > 1:
+                told = time.monotonic()
+                self._position_path(number).write_text(str(position))
+
+        try:
+            for path, entry, reader in list_files(source, tell):
+                claim = converter.claim(path)
+                if claim is None and source.container == "folder" and ARCHIVE_NAME.search(path):
+                    survey.nested.append(entry.path)
+                    continue
+                if claim is None:
+                    self._refuse_other_formats(source, path, entry)
+                    reason = "not used by this format"
+                else:
+                    if claim.part not in wanted:
+                        names = filter(None, (claim.part, named_for))
+                        wanted[claim.part] = any(map(selection.wants_part, names))
+                    if wanted[claim.part] and claim.kind not in unwanted:
+                        sorter.add(claim, entry, reader)
+                        continue
+                    reason = NOT_ASKED_FOR
+                survey.passed_over[reason] += 1
+                survey.examples.setdefault(reason, f"{source.name}: {entry.path}")
+        except UnreadableSourceError as error:
+            where = f"at or after {error.member}" if error.member else ""
+            survey.fault = Fault("", source.name, where, f"{error}; download it again")
+        sorter.flush_spools()
+        sorter.flush_members()
+        return survey
+
+    def _position_path(self, number: int) -> Path:
+        return self.scratch / f"{number}.position"
+
+    def _refuse_other_formats(self, source: Source, path: str, entry: Entry) -> None:
+        for name, rival in self.rivals.items():
+            if rival.claim(path):
+                raise HgnError(
+                    f"{source.label}: {entry.path} is in the format {name}, and a store holds one "
+                    f"dataset, here {self.converter.describe().title}. Convert each into its own "
+                    "store; --format picks one out of a mixed folder."
+                )
+
+
+class _Sorter:
+    """Holds a bounded number of members and bytes, and never keeps a file open."""
+
+    def __init__(self, surveyor: Surveyor, survey: Survey) -> None:
+        self._surveyor, self._survey = surveyor, survey
+        self._members: dict[str, list[Member]] = defaultdict(list)
+        self._contents: dict[str, list[bytes]] = defaultdict(list)
+        self._spool_sizes: Counter[str] = Counter()
+        self._held_members = self._held_bytes = 0
+
+    def add(self, claim: Claim, entry: Entry, reader: Reader | None) -> None:
+        limit = SIZE_LIMITS.get(claim.kind, IMAGE_SIZE_LIMIT)
+        if entry.size > limit:
+            entry.problem = f"its {entry.size:,} bytes are over the limit of {limit >> 20} MB"
+            entry.size = 0
+        if reader and not entry.problem:
+            self._spool(claim.part, entry, reader())
+        self._survey.sizes[claim.part] += entry.size
+        self._members[claim.part].append(Member(claim.kind, claim.key, self._survey.number, entry))
+        self._held_members += 1
+        if self._held_members >= _HELD_MEMBERS:
+            self.flush_members()
+
+    def _spool(self, part: str, entry: Entry, data: bytes) -> None:
+        entry.offset = self._spool_sizes[part]
+        entry.crc32 = entry.stamp = isal_zlib.crc32(data)
+        self._spool_sizes[part] += len(data)
+        self._contents[part].append(data)
+        self._held_bytes += len(data)
+        if self._held_bytes >= _HELD_BYTES:
+            self.flush_spools()
+
+    def flush_spools(self) -> None:
+        for part, contents in self._contents.items():
+            append_scratch(self._surveyor.spool_path(self._survey.number, part), *contents)
+        self._contents.clear()
+        self._held_bytes = 0
+
+    def flush_members(self) -> None:
+        for part, members in self._members.items():
+            indexes = self._survey.indexes[part]
+            indexes.append(self._surveyor.scratch / f"{self._survey.number}-{part}-{len(indexes)}")
+            append_scratch(indexes[-1], msgspec.msgpack.encode(members))
+        self._members.clear()
+        self._held_members = 0
+
+
+def append_scratch(path: Path, *contents: bytes | memoryview) -> None:
+    """Write a file that no later run will read, so it needs no checksum and no sync."""
+    try:
+        with path.open("ab") as file:
+            file.writelines(contents)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
