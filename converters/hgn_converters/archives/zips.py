@@ -62,8 +62,9 @@ def unzip(entry: Entry, span: Any) -> bytes:
     if not entry.deflated:
         return bytes(body[: entry.size])
     try:
-        return igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE).decompress(
+        content: bytes = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE).decompress(
             body, entry.size + 1
         )
     except igzip_lib.IsalError as error:
         raise DamagedMemberError(f"it cannot be inflated ({error})") from None
+    return content

@@ -144,10 +144,8 @@ def outvoted(rows: Array, instants: Sequence[tuple[str, int]], sound: Array) -> 
 
 
 def _fits_differ(rows: Array, first: Array, second: Array) -> Array:
-    differ: Array = np.logical_or.reduce(
-        [_differ(rows[name][first], rows[name][second], 1e-3) for name in _ONE_FIT], axis=0
-    )
-    return differ
+    each = [_differ(rows[name][first], rows[name][second], 1e-3) for name in _ONE_FIT]
+    return np.asarray(np.any(each, axis=0))
 
 
 def _differ(first: Array, second: Array | Sequence[float], tolerance: float) -> Array:

@@ -1,0 +1,43 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from hgn_converters import convert
+from hgn_converters.synth import synthesise
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of real files, which cannot be part of the repository."""
+    folder = Path(os.environ.get("HGN_SAMPLES", Path(__file__).parents[2] / "shared" / "samples"))
+    if not folder.is_dir():
+        pytest.skip(f"no real samples at {folder}; set HGN_SAMPLES")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def capture(tmp_path_factory):
+    """A synthetic download of subjects 1, 74 and 10, with every kind of archive. Do not change it."""
+    folder = tmp_path_factory.mktemp("capture")
+    synthesise(folder, sequences=3, max_frames=2)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def store(capture, tmp_path_factory):
+    """All of `capture`, converted. Do not change it."""
+    folder = tmp_path_factory.mktemp("store")
+    convert(capture, folder, workers=1)
+    return folder
+
+
+@pytest.fixture
+def own_store(store, tmp_path):
+    """A copy of `store` that a test may change."""
+    return Path(shutil.copytree(store, tmp_path / "own_store"))
