@@ -142,6 +142,8 @@ def _has_parent() -> bool:
 def _follow_parent(lifeline: Connection) -> None:
     """Leave Ctrl-C to the parent, and never outlive it: an orphan would keep writing."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Blosc makes a lock. Under "spawn" it would get a name, which a sudden exit leaks loudly.
+    multiprocessing.set_start_method("fork", force=True)
 
     def exit_when_cut() -> None:
         lifeline.poll(None)

@@ -23,7 +23,7 @@ def samples():
 
 @pytest.fixture(scope="session")
 def capture(tmp_path_factory):
-    """A synthetic download of subjects 1, 74 and 10, with every kind of archive. Do not change it."""
+    """A synthetic download of subjects 1, 74 and 10, of every kind. Do not change it."""
     folder = tmp_path_factory.mktemp("capture")
     synthesise(folder, sequences=3, max_frames=2)
     return folder

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -22,6 +23,16 @@ from hograspnet_io.store.tables import arrow_schema, write_table
 _FAULTS_KEPT = 20
 
 
+def format_held(manifest: Manifest) -> str | None:
+    """Name a store's source format. One that a mistaken command left empty has none yet."""
+    return manifest.converter if manifest.parts or manifest.objects or manifest.context else None
+
+
+def require_format(root: Path, held: str | None, wanted: str) -> None:
+    if held not in (None, wanted):
+        raise HgnError(f"{root} holds {held}, not {wanted}. Convert into another folder.")
+
+
 @dataclass(frozen=True)
 class Changes:
     """What a run has staged.
@@ -32,6 +43,7 @@ class Changes:
         skipped: damaged sources and shared files that it was told to leave out.
     """
 
+    format: str
     job: Job
     outcomes: Sequence[PartOutcome]
     meshes: Mapping[str, MeshEntry]
@@ -42,6 +54,7 @@ class Changes:
 
     def apply(self, current: Manifest) -> Manifest:
         job = self.job
+        require_format(job.root, format_held(current), self.format)
         changed = {each.name: each.part for each in self.outcomes if each.part}
         by_name = {part.name: part for part in current.parts} | changed
         parts = tuple(by_name[name] for name in sorted(by_name, key=part_order))
@@ -69,6 +82,7 @@ class Changes:
         )
         return msgspec.structs.replace(
             current,
+            converter=self.format,
             dataset=info,
             default_stream=current.default_stream or _first_stream(info, filled),
             fields=self._fields(current, filled),

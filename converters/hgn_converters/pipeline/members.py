@@ -35,8 +35,12 @@ class Member(msgspec.Struct, array_like=True, gc=False):
             "" if member == source.name else member,
             str(cause),
             self.kind,
-            self.entry.stamp,
+            self.copy_stamp(origins),
         )
+
+    def copy_stamp(self, origins: Origins) -> int:
+        """Tell copies apart: a zip that is downloaded again states the same CRC-32 as before."""
+        return self.entry.stamp ^ int(origins[self.origin].fingerprint[:15] or "0", 16) << 1
 
     def crc32_of(self, data: bytes) -> int:
         return isal_zlib.crc32(data) if self.entry.crc32 is None else self.entry.crc32

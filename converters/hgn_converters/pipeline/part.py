@@ -116,7 +116,7 @@ class _PartBuild:
         outcome.new_rows = len(kept.difference(pool.base_keys))
         outcome.new_images = sum(len(kept.intersection(members)) for members in fresh.values())
         new_labels = keys != pool.base_keys or any(map(pool.is_fresh, keys))
-        if new_labels or outcome.new_images or new_faults:
+        if new_labels or outcome.new_images or not set(self._faults) <= set(self._known):
             outcome.part = self._write_part(pool, staged, written.columns, new_labels)
             for each in staged:
                 outcome.subjects |= each.batch.labels.subjects
@@ -161,7 +161,7 @@ class _PartBuild:
             for fault in self._known
             if fault.kind not in (LABELS, CONTEXT) and not self._job.replace
             if (member := self._plan.supplied[fault.kind].get(fault.key)) is None
-            or member.entry.stamp == fault.stamp
+            or member.copy_stamp(self._plan.origins) == fault.stamp
         ]
 
     def _check_pairing(self, pool: RowPool, old: Columns) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from hgn_converters.archives.source import Source
 from hgn_converters.interface import Converter
 from hgn_converters.pipeline import recognition
-from hgn_converters.pipeline.commit import Changes
+from hgn_converters.pipeline.commit import Changes, format_held, require_format
 from hgn_converters.pipeline.detect import (
     converter_named,
     detect_format,
@@ -63,16 +63,17 @@ def convert(
     with Workers(workers, scheduler) as pool:
         opened = open_sources(sources, storage_options)
         root = writable_root(store)
-        existing = None if is_vacant(root) else read_manifest(StoreFiles(root)).converter
+        existing = None if is_vacant(root) else format_held(read_manifest(StoreFiles(root)))
         name = format.lower() if format else existing or detect_format(opened)
         converter = converter_named(name)
-        if existing not in (None, name):
-            raise HgnError(f"{root} holds {existing}, not {name}. Convert into another folder.")
+        require_format(root, existing, name)
         selection = Selection.of(subjects, fields)
         selection.check_fields(converter)
         rivals = {} if format else {n: c for n, c in installed_converters().items() if n != name}
         with StoreWriter(root, create_for=name) as writer:
-            run = _Run(converter, selection, skip_bad, replace, writer, pool, Progress(progress))
+            run = _Run(
+                name, converter, selection, skip_bad, replace, writer, pool, Progress(progress)
+            )
             report = run.convert(opened, rivals)
     if report.faults:
         raise DamagedSourceError(report)
@@ -81,6 +82,7 @@ def convert(
 
 @dataclass(frozen=True)
 class _Run:
+    format: str
     converter: Converter
     selection: Selection
     skip_bad: bool
@@ -151,7 +153,7 @@ class _Run:
         settled = {each.name for each in outcomes if not each.faults}
         settled |= {part for source in recognised for part in source.parts}
         records = recognition.source_records(inventory, outcomes, faults, self.selection)
-        changes = Changes(job, outcomes, meshes, supplied, records, settled, accepted)
+        changes = Changes(self.format, job, outcomes, meshes, supplied, records, settled, accepted)
         after = writer.commit(changes.apply)
         for name in settled & staging.keys():
             shutil.rmtree(writer.root / staging[name])
