@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/has-hgn
+	test -d demo/capture || { rm -rf demo/unfinished; $(BIN)/hgn synth demo/unfinished && mv demo/unfinished demo/capture; }
+	$(BIN)/hgn convert demo/capture -o demo/store
+	$(BIN)/hgn split demo/store
+	$(BIN)/hgn verify demo/store --source demo/capture
+	$(BIN)/hgn info demo/store
+	$(BIN)/python examples/read_batch.py demo/store
+
+test: $(VENV)/has-dev
+	$(BIN)/pytest --numprocesses 2
+
+lint: $(VENV)/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-hgn: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/has-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@ $(VENV)/has-hgn
