@@ -16,7 +16,7 @@ from hograspnet_io.errors import DamagedMemberError
 from hograspnet_io.store.labels import Array
 
 MAX_ARRAY_BYTES = 64 << 20
-_UNSOUND = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, tokenize.TokenError)
+_UNSOUND = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
 
 
 def read_npz(data: bytes, names: Iterable[str]) -> dict[str, Array]:
@@ -49,6 +49,10 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
 @lru_cache(64)
 def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     file = io.BytesIO(header)
-    if npy.read_magic(file) == (1, 0):
-        return npy.read_array_header_1_0(file)
-    return npy.read_array_header_2_0(file)
+    try:
+        if npy.read_magic(file) == (1, 0):
+            return npy.read_array_header_1_0(file)
+        return npy.read_array_header_2_0(file)
+    except (TypeError, IndexError, SyntaxError, tokenize.TokenError) as error:
+        # NumPy reads the header as a Python literal, and lets that parser's errors through.
+        raise ValueError("an array's header cannot be parsed") from error

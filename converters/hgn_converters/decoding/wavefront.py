@@ -66,6 +66,8 @@ def _parse(data: bytes) -> tuple[Array, Array, Array | None, Array | None]:
 def _corner(item: bytes, points: int, texture_points: int) -> tuple[int, int]:
     """Indices count from 1, or back from the latest vertex. No texture vertex gives -1."""
     point, texture_point = (int(index or 0) for index in (*item.split(b"/"), b"")[:2])
+    if texture_point < -texture_points:
+        raise ValueError("a face names a vertex that is not there")
     return (
         point - 1 if point >= 0 else points + point,
         texture_point - 1 if texture_point >= 0 else texture_points + texture_point,
