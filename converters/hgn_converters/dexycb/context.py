@@ -70,7 +70,14 @@ def read_context(key: str, data: bytes) -> Any:
                 return np.array(msgspec.convert(content, _Shape, strict=False).betas)
             case _:
                 return msgspec.convert(content, Meta, strict=False)
-    except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
+    # PyYAML lets the error of an impossible \U escape through.
+    except (
+        yaml.YAMLError,
+        ValueError,
+        OverflowError,
+        msgspec.ValidationError,
+        RecursionError,
+    ) as error:
         raise DamagedMemberError(
             f"not the expected YAML ({' '.join(str(error).split())})"
         ) from None

@@ -17,6 +17,7 @@ from hograspnet_io.errors import DamagedMemberError
 from hograspnet_io.store.labels import Array, padded
 
 _CALIBRATED = ("intrinsics", "camera_from_world", "camera_from_table", "mano_betas")
+_FARTHEST_M = 10
 
 
 def read_labels(files: Iterable[tuple[str, bytes]], context: Mapping[str, Any]) -> Labels:
@@ -105,6 +106,10 @@ def _read_clip(
             )
             cause = "joint_3d does not project to joint_2d through this camera's intrinsics"
             tests[cause] = misses > geometry.PROJECTION_TOLERANCE_PX
+        # Projection is blind to a wrong unit, and undefined at a depth of zero.
+        depth = block["joints_3d"][..., 2]
+        cause = f"joint_3d is not within {_FARTHEST_M} m in front of the camera"
+        tests[cause] = (depth <= 0) | (depth > _FARTHEST_M)
     for cause, failed in tests.items():
         rows = failed.reshape(len(keys), -1).any(axis=1)
         faults |= dict.fromkeys(keys[rows], cause)
