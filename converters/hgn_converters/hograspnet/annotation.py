@@ -34,10 +34,11 @@ NUMBERS = np.dtype([(name, "f8", shape) for name, shape in _SHAPES.items()])
 _PACKERS = {name: struct.Struct(f"{math.prod(shape)}d") for name, shape in _SHAPES.items()}
 _UNKNOWN = {name: np.full(shape, np.nan).tobytes() for name, shape in _SHAPES.items()}
 _NOT_A_NUMBER = re.compile(rb"NaN|-?Infinity")
+_REQUIRED = ("extrinsic", "intrinsic")
 _NO_TEXT = msgspec.Raw(b"")
 
 
-# Text stays raw: it is UTF-8 or cp949, and all that we need of it is ASCII.
+# Text stays raw, so that a file in cp949 is read without transcoding all of it.
 class _Info(msgspec.Struct, gc=False):
     name: msgspec.Raw = _NO_TEXT
 
@@ -59,17 +60,17 @@ class _Calibration(msgspec.Struct, gc=False):
 
 class _Joints(msgspec.Struct, gc=False):
     class_id: int | str | None = None
-    data: msgspec.Raw = _NO_TEXT
+    data: Any = None
 
 
 class _Fit(msgspec.Struct, gc=False):
     class_id: int | str | None = None
-    mano_side: msgspec.Raw = _NO_TEXT
-    object_mat: msgspec.Raw = _NO_TEXT
-    mano_trans: msgspec.Raw = _NO_TEXT
-    mano_pose: msgspec.Raw = _NO_TEXT
-    mano_betas: msgspec.Raw = _NO_TEXT
-    contact: msgspec.Raw = _NO_TEXT
+    mano_side: Any = None
+    object_mat: Any = None
+    mano_trans: Any = None
+    mano_pose: Any = None
+    mano_betas: Any = None
+    contact: Any = None
 
 
 class _Hand(msgspec.Struct, gc=False):
@@ -107,24 +108,22 @@ def read_annotation(data: bytes, take: Take, frame: int) -> Annotation:
     file = _decode(data)
     _check_ids(file, take, frame)
     (joints,), (fit,), hand = file.annotations, file.fits, file.hand or _Hand()
-    if b"left" in bytes(fit.mano_side).lower():
+    if type(fit.mano_side) is str and fit.mano_side.lower() == "left":
         raise DamagedMemberError("mano_side is left, and the dataset has only right hands")
-    if file.calibration.extrinsic is None or file.calibration.intrinsic is None:
-        raise DamagedMemberError("its calibration is null")
     values = (
         ("calibration.extrinsic", file.calibration.extrinsic),
         ("calibration.intrinsic", _intrinsic_matrix(file.calibration.intrinsic)),
-        ("annotations[0].data", _fitted(joints.data)),
+        ("annotations[0].data", joints.data),
         ("hand.3D_pose_per_cam", hand.joints),
         ("hand.projected_2D_pose_per_cam", hand.pixels),
         ("hand.mano_xyz_root", hand.mano_xyz_root),
-        ("Mesh[0].mano_trans", _fitted(fit.mano_trans)),
-        ("Mesh[0].mano_pose", _fitted(fit.mano_pose)),
-        ("Mesh[0].mano_betas", _fitted(fit.mano_betas)),
+        ("Mesh[0].mano_trans", fit.mano_trans),
+        ("Mesh[0].mano_pose", fit.mano_pose),
+        ("Mesh[0].mano_betas", fit.mano_betas),
         ("hand.mano_scale", hand.mano_scale),
-        ("Mesh[0].object_mat", _fitted(fit.object_mat)),
+        ("Mesh[0].object_mat", fit.object_mat),
         ("object.6D_pose_per_cam", file.object.per_camera),
-        ("contact", file.contact if isinstance(file.contact, list) else _fitted(fit.contact)),
+        ("contact", fit.contact if file.contact is None else file.contact),
     )
     return Annotation(
         b"".join([_pack(name, *value) for name, value in zip(_SHAPES, values, strict=True)]),
@@ -143,14 +142,22 @@ def number_in(text: bytes) -> float | None:
     return number if math.isfinite(number) else None
 
 
+def text_of(data: bytes) -> str:
+    """Late revisions wrote UTF-8, and early ones cp949."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("cp949", "replace")
+
+
 def _decode(data: bytes) -> _File:
     text = memoryview(data)[len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8) :]
     try:
         try:
             return _DECODER.decode(text)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, UnicodeDecodeError):
             # Python writes these tokens, and JSON has none. Inside a list, null is refused later.
-            return _DECODER.decode(_NOT_A_NUMBER.sub(b"[null]", text))
+            return _DECODER.decode(text_of(_NOT_A_NUMBER.sub(b"[null]", text)))
     except msgspec.ValidationError as error:
         raise DamagedMemberError(f"not an annotation ({error})") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -163,25 +170,26 @@ def _check_ids(file: _File, take: Take, frame: int) -> None:
         raise DamagedMemberError(
             f"the dataset has no grasp {take.grasp_id} of object {take.object_id}"
         )
-    for name, stated, expected in (
+    ids = [
         ("object.id", file.object.id, take.object_id),
-        ("annotations[0].class_id", file.annotations[0].class_id, take.grasp_id),
-        ("Mesh[0].class_id", file.fits[0].class_id, take.grasp_id),
         ("images.frame_num", file.images.frame_num, frame),
-    ):
+    ]
+    # The class is written with the fit, so an unfitted frame may still have the template's.
+    if not _is_blank(file.annotations[0].data):
+        ids += [
+            ("annotations[0].class_id", file.annotations[0].class_id, take.grasp_id),
+            ("Mesh[0].class_id", file.fits[0].class_id, take.grasp_id),
+        ]
+    for name, stated, expected in ids:
         if stated not in (None, expected) and number_in(str(stated).encode()) != expected:
             raise DamagedMemberError(f"{name} is {stated!r:.40}, and the path says {expected}")
 
 
-def _fitted(raw: msgspec.Raw) -> Any:
-    """Decode a value, unless it is the template's text that an unfitted frame kept."""
-    text = bytes(raw)
-    if not text or text.lstrip(b"[ \t\r\n").startswith((b'"', b"]")):
-        return None
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise DamagedMemberError(f"not valid JSON ({error})") from None
+def _is_blank(value: Any) -> bool:
+    """Tell a value that was never filled in: the template's text, or an empty list."""
+    while type(value) is list and len(value) == 1:
+        (value,) = value
+    return type(value) is str or value == []
 
 
 def _intrinsic_matrix(value: Any) -> Any:
@@ -195,7 +203,7 @@ def _intrinsic_matrix(value: Any) -> Any:
 
 
 def _pack(name: str, key: str, value: Any) -> bytes:
-    if value is None:
+    if value is None and name not in _REQUIRED:
         return _UNKNOWN[name]
     try:
         flat = value if type(value) is list else [value]
@@ -203,6 +211,8 @@ def _pack(name: str, key: str, value: Any) -> bytes:
             flat = list(chain.from_iterable(flat))
         return _PACKERS[name].pack(*flat)
     except (struct.error, TypeError, IndexError, OverflowError):
+        if name not in _REQUIRED and _is_blank(value):
+            return _UNKNOWN[name]
         if "None" in repr(value):
             raise DamagedMemberError(f"{key} holds NaN, infinity or null") from None
         shape = " x ".join(map(str, _SHAPES[name]))

@@ -18,6 +18,10 @@ _TOLERANCE_CM = 0.01
 # Cameras and objects are within 1.3 m of the origin, and at least 0.4 m unless they are at it.
 _ONLY_IN_MM = 300
 _WRIST_DEPTH_CM = (10, 300)
+# Real hands are near 7.5, and the model's own size is 10.
+_MANO_SCALE = (4, 25)
+# No length in centimetres, angle or shape weight comes near this.
+_LARGEST = 1e4
 _ONE_FIT = ("joints_world", "root_rotation", "pose", "betas", "world_from_object", "contact")
 
 
@@ -55,7 +59,12 @@ def normalise(rows: Array) -> Iterator[Finding]:
     unprojected = ~unfitted & ~known(rows["joints_2d"])
     rows["joints_2d"][unprojected] = project(rows["intrinsic"][unprojected], camera[unprojected])
     yield "the joints were projected here, so a crop may be a pixel off", unprojected
-    yield "there was no mano_scale, so placement_valid is false", ~unfitted & ~known(rows["scale"])
+    scale = rows["scale"]
+    yield "there was no mano_scale, so placement_valid is false", ~unfitted & ~known(scale)
+    # The authors recover it by dividing by a bone's x, y and z, any of which can be near zero.
+    absurd = (scale[:, 0] < _MANO_SCALE[0]) | (scale[:, 0] > _MANO_SCALE[1])
+    scale[absurd] = np.nan
+    yield "mano_scale fitted no human hand, so placement_valid is false", ~unfitted & absurd
 
     contact = rows["contact"]
     raw = contact.min(axis=1) == -1
@@ -92,7 +101,11 @@ def faults(rows: Array) -> Iterator[Finding]:
         "3D_pose_per_cam does not project to projected_2D_pose_per_cam",
         _differ(project(intrinsic, camera), rows["joints_2d"], PROJECTION_TOLERANCE_PX),
     )
-    yield "mano_scale is not positive", rows["scale"][:, 0] <= 0
+    fit = ("root_rotation", "pose", "betas", "world_from_object")
+    yield (
+        "a number in Mesh[0] is far too large",
+        np.any([_differ(rows[name], [0], _LARGEST) for name in fit], axis=0),
+    )
     pose = rows["world_from_object"]
     yield (
         "object_mat is mirrored, singular or transposed",
@@ -150,5 +163,4 @@ def _fits_differ(rows: Array, first: Array, second: Array) -> Array:
 
 def _differ(first: Array, second: Array | Sequence[float], tolerance: float) -> Array:
     """Compare rows. One that is unknown on either side does not differ."""
-    differ: Array = (abs(first - second) > tolerance).any(axis=tuple(range(1, first.ndim)))
-    return differ
+    return np.asarray((abs(first - second) > tolerance).any(axis=tuple(range(1, first.ndim))))

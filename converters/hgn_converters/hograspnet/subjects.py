@@ -7,13 +7,14 @@ from typing import Any
 
 import msgspec
 
-from hgn_converters.hograspnet.annotation import number_in
+from hgn_converters.hograspnet.annotation import number_in, text_of
 from hgn_converters.hograspnet.names import subject_name
 from hograspnet_io.errors import DamagedMemberError, HgnError
 from hograspnet_io.keys import subject_number
 from hograspnet_io.text_tables import read_rows, under_header
 
 _HEADINGS = ("Subject", "Age", "Sex", "Height(cm)", "Handsize(cm)")
+_UNSTATED = ("", "nan", "na", "n/a")
 _SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
 
 
@@ -21,7 +22,7 @@ _SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
 def read_actor(section: bytes) -> tuple[int | None, Mapping[str, Any]]:
     """Return the subject's number and facts, as far as the section gives them."""
     try:
-        actor = msgspec.json.decode(section.decode("ascii", "ignore"), type=dict[str, Any])
+        actor = msgspec.json.decode(text_of(section), type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):
         return None, {}
     text = {name: "" if value is None else str(value) for name, value in actor.items()}
@@ -44,15 +45,17 @@ def read_subject_table(data: bytes) -> dict[str, dict[str, Any]]:
     table: dict[str, dict[str, Any]] = {}
     for line, (subject, *cells) in rows:
         age, sex, height, hand_length = cells
-        number = subject_number(subject)
+        number = _whole_number(subject.lstrip("Ss"))
         facts = {
-            "age": int(age) if re.fullmatch(r"[0-9]{1,3}", age) else None,
+            "age": _whole_number(age),
             "sex": _SEXES.get(sex.lower()),
             "height": _metres(height),
             "hand_length": _metres(hand_length),
         }
         unread = [
-            cell for cell, fact in zip(cells, facts.values(), strict=True) if cell and fact is None
+            cell
+            for cell, fact in zip(cells, facts.values(), strict=True)
+            if fact is None and cell.lower() not in _UNSTATED
         ]
         if number is None or unread:
             raise DamagedMemberError(f"line {line}: cannot read {(unread or [subject])[0]!r}")
@@ -60,6 +63,11 @@ def read_subject_table(data: bytes) -> dict[str, dict[str, Any]]:
         if table.setdefault(subject_name(number), facts) != facts:
             raise DamagedMemberError(f"line {line}: subject {number} is listed twice, differently")
     return table
+
+
+def _whole_number(cell: str) -> int | None:
+    found = re.fullmatch(r"([0-9]{1,3})(?:[.,]0+)?", cell)
+    return int(found[1]) if found else None
 
 
 def _metres(centimetres: str) -> float | None:
