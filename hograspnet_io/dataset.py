@@ -21,6 +21,7 @@ from hograspnet_io.store.meshes import Mesh
 from hograspnet_io.store.reader import Store
 
 RowName = SupportsIndex | str
+RowNames = Iterable[RowName] | RowName | slice
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -63,9 +64,10 @@ class Dataset:
 
     def select(self, *names: str) -> Self:
         """Read these fields and no others. Reading a row that lacks one raises."""
+        if not names or not all(isinstance(name, str) for name in names):
+            raise HgnError("Give the fields as separate arguments: .select('rgb', 'joints_3d').")
         for name in names:
-            if name not in self.samples.names and name not in self.store.column_names:
-                raise HgnError(self._why_absent(name))
+            self._require_field(name)
         return dataclasses.replace(self, selection=tuple(dict.fromkeys(names)))
 
     def stream(self, name: str) -> Self:
@@ -73,7 +75,8 @@ class Dataset:
         known = [stream.name for stream in self.info.streams]
         if name not in known:
             raise HgnError(f"No stream is named {name!r}. Use one of: {', '.join(known)}.")
-        return dataclasses.replace(self, samples=Samples(self.store, name))
+        view = dataclasses.replace(self, samples=Samples(self.store, name))
+        return view.select(*self.selection) if self.selection else view
 
     def __len__(self) -> int:
         return len(self.store_rows)
@@ -96,17 +99,19 @@ class Dataset:
             return dataclasses.replace(self, store_rows=self.store_rows[row])
         return self.samples.one(self._store_row(row), self._names)
 
-    def read(self, rows: Iterable[RowName] | slice) -> Sample:
+    def read(self, rows: RowNames) -> Sample:
         """Read many rows, stacked in the order given. Images of different sizes come as a list."""
         return self.samples.many(self._store_rows(rows).astype(np.int64), self._names)
 
     def encoded(self, row: RowName, name: str = "rgb") -> bytes:
         """Return a colour image as the bytes of the source's file."""
+        self._require_field(name)
+        if not self.samples.is_image(name) or self.store.manifest.fields[name].storage != "colour":
+            raise HgnError(f"{name!r} is not a colour image.")
         reader, own = self.store.locate(self._store_row(row))
         part = self.samples.of(reader)
         part.require(name, own)
-        if not part.images or self.fields[name].storage != "colour":
-            raise HgnError(f"{name!r} is not a colour image.")
+        assert part.images
         ((stream, image),) = part.images.stored(name, [own])
         if stream != self.samples.stream:
             raise HgnError(f"This image is cut from a larger file: use .stream({stream!r}).")
@@ -190,17 +195,24 @@ class Dataset:
     def _store_row(self, row: RowName) -> int:
         if isinstance(row, str):
             if (found := self._find(row)) is None:
-                raise KeyError(f"No row of this view has the key {row!r}.")
+                hint = f" For the field, use .select({row!r})." * (row in self.samples.names)
+                raise KeyError(f"No row of this view has the key {row!r}.{hint}")
             return found
-        index = operator.index(row)
+        try:
+            index = operator.index(row)
+        except TypeError:
+            raise TypeError(
+                f"A row is named by its position or key, not by a {type(row).__name__}. "
+                "`read` takes a list of them."
+            ) from None
         if not -len(self) <= index < len(self):
             raise IndexError(f"Row {index} is outside this view of {len(self)} rows.")
         return int(self.store_rows[index])
 
-    def _store_rows(self, rows: Iterable[RowName] | slice) -> Rows:
+    def _store_rows(self, rows: RowNames) -> Rows:
         if isinstance(rows, slice):
             return self.store_rows[rows]
-        if isinstance(rows, str):
+        if isinstance(rows, str | int | np.integer):
             rows = [rows]
         elif isinstance(rows, pa.Array | pa.ChunkedArray):
             rows = rows.to_pylist()
@@ -208,8 +220,17 @@ class Dataset:
         listed = listed if hasattr(listed, "__len__") else list(listed)
         given: Rows = np.asarray(listed)
         if given.ndim == 1 and given.dtype.kind in "iub":
-            return self.store_rows[given]
+            try:
+                return self.store_rows[given]
+            except IndexError:
+                if given.dtype == bool:
+                    raise IndexError(f"The mask must have this view's {len(self)} rows.") from None
+                # Going row by row names the one that is outside.
         return np.array([self._store_row(row) for row in listed], np.int64)
+
+    def _require_field(self, name: str) -> None:
+        if name not in self.samples.names and name not in self.store.column_names:
+            raise HgnError(self._why_absent(name))
 
     def _why_absent(self, name: str) -> str:
         if name == "mano_pose" and "mano_pca" in self.samples.names:

@@ -1,12 +1,14 @@
 """Which rows of a store have given values."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hgn_schemas.fields import FIELDS
 from hograspnet_io.errors import HgnError
 from hograspnet_io.keys import subject_number
 from hograspnet_io.samples import Samples
@@ -24,7 +26,7 @@ def matching_rows(samples: Samples, name: str, wanted: Any) -> Array:
         list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
     )
     store = samples.store
-    if name.startswith("has_") and name[4:] in store.manifest.fields:
+    if name.startswith("has_") and name[4:] in FIELDS | store.manifest.fields:
         return np.isin(samples.present(name[4:]), _as_flags(name, values))
     if len(store.row_shapes.get(name, ())) == 1 and store.manifest.fields[name].dtype[0] != "f":
         return _any_slot_matches(samples, name, values)
@@ -36,16 +38,21 @@ def column_matches(store: Store, name: str, values: list[Any]) -> Array:
     kind = value_type(column)
     if name == "subject":
         values = _subject_names(column, values)
-    try:
-        allowed = pa.array(values, kind)
-    except (pa.ArrowException, OverflowError):
-        raise HgnError(f"The column {name!r} holds {kind} values, not {values!r}.") from None
-    matches: Array = pc.is_in(column, allowed).to_numpy()
+    matches: Array = pc.is_in(column, _as_type(name, kind, values)).to_numpy()
     return matches
 
 
 def value_type(column: pa.ChunkedArray) -> pa.DataType:
     return column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+
+
+def _as_type(name: str, kind: pa.DataType, values: list[Any]) -> pa.Array:
+    with suppress(pa.ArrowException, OverflowError):
+        typed = pa.array(values, kind)
+        # Arrow would turn 0.5 into 0.
+        if not pa.types.is_integer(kind) or typed.to_pylist() == values:
+            return typed
+    raise HgnError(f"{name!r} holds {kind} values, not {values!r}.")
 
 
 def _subject_names(column: pa.ChunkedArray, values: list[Any]) -> list[Any]:
@@ -65,6 +72,8 @@ def _any_slot_matches(samples: Samples, name: str, values: list[Any]) -> Array:
         if not set(values) <= set(field.categories):
             raise HgnError(f"{name!r} is one of {field.categories}, not {values!r}.")
         values = [field.categories.index(value) for value in values]
+    else:
+        values = _as_type(name, pa.type_for_alias(field.dtype), values).to_pylist()
     matches: list[Any] = []
     for part in samples.store.parts:
         rows = np.arange(part.entry.rows)

@@ -76,8 +76,8 @@ class PartSamples:
             origin = self.images.box(rows)[..., :2]
             if field.dims == FIELDS["intrinsics"].dims:
                 values[..., :2, 2] -= origin
-            else:
-                values -= origin.reshape(*origin.shape[:-1], *[1] * (len(shape) - 1), 2)
+            elif field.dims[-1:] in (("uv",), ("box",)):
+                values[..., :2] -= origin.reshape(*origin.shape[:-1], *[1] * (len(shape) - 1), 2)
         return values
 
 
@@ -181,4 +181,6 @@ class Samples:
 
     def _nothing(self, name: str) -> Any:
         """Return no rows, with the field's type and shape."""
-        return self.many(np.flatnonzero(self.present(name))[:1], [name])[name][:0]
+        if len(example := np.flatnonzero(self.present(name))[:1]):
+            return self.many(example, [name])[name][:0]
+        return []

@@ -100,8 +100,9 @@ class PartImages:
             for position, stream in reversed(list(enumerate(self._candidates[name]))):
                 usable = self._part.values(presence_field(stream, name).name, slice(None))
                 if stream != self._stream.name:
-                    boxes = self._box_of(stream) + self._box_of(self._stream.name)
-                    usable = usable & np.isfinite(boxes).all(axis=1)
+                    own, other = self._box_of(self._stream.name), self._box_of(stream)
+                    is_cut = self._stream.within == stream
+                    usable = usable & (_is_inside(own, other) if is_cut else _is_inside(other, own))
                 supplier[usable] = position
             self._suppliers[name] = supplier
         return self._suppliers[name]
@@ -114,6 +115,12 @@ class PartImages:
             # Exact for any image size, and half the memory of float64.
             self._boxes[stream] = np.stack(sides, axis=1, dtype=np.float32, casting="unsafe")
         return self._boxes[stream]
+
+
+def _is_inside(inner: Array, outer: Array) -> Array:
+    """Compare (rows, 4) boxes. An unknown box is inside nothing, and holds nothing."""
+    start = inner[:, :2] - outer[:, :2]
+    return np.asarray(((start >= 0) & (start + inner[:, 2:] <= outer[:, 2:])).all(axis=1))
 
 
 def _window(inner: Array, outer: Array) -> tuple[slice, slice]:
