@@ -9,6 +9,7 @@ from hgn_schemas.manifest import Fault, files_in
 from hograspnet_io.splits.groups import group_rows
 from hograspnet_io.splits.report import report
 from hograspnet_io.store.gc import collect_garbage
+from hograspnet_io.store.manifest_file import MANIFEST
 from hograspnet_io.store.reader import Store
 
 
@@ -53,7 +54,7 @@ def summarise(store: Store) -> dict[str, Any]:
         },
         "sources": sorted({source.name for source in manifest.sources}),
         "files": len(live) + 1,
-        "bytes": sum(file.size for file in live),
+        "bytes": sum(file.size for file in live) + len(store.files.read_unchecked(MANIFEST)),
     }
     if store.files.is_local:
         garbage = collect_garbage(store.files.root, dry_run=True)

@@ -39,7 +39,10 @@ def _show_overview(summary: dict[str, Any]) -> None:
         ("Meshes", str(len(summary["meshes"]))),
         ("Default stream", summary["default_stream"] or "none, for there are no images"),
         ("Hand model", (summary["hand_model"] or {}).get("name", "none")),
-        ("Distortion", f"{summary['distortion']}. {summary['distortion_note']}"),
+        (
+            "Distortion",
+            ". ".join(filter(None, (summary["distortion"], summary["distortion_note"]))),
+        ),
         ("Licence", summary["licence"]),
     ]
     if summary["synthetic"]:
@@ -67,8 +70,9 @@ def _show_fields(summary: dict[str, Any]) -> None:
 def _show_splits(summary: dict[str, Any]) -> None:
     splits = ("train", "val", "test")
     rows = [(name, *map(counts.get, splits)) for name, counts in summary["splits"].items()]
-    show()
-    show_table([("Protocol", *splits), *rows])
+    if rows:
+        show()
+        show_table([("Protocol", *splits), *rows])
     for name, notes in summary["split_notes"].items():
         show(f"{name}: {'; '.join(notes)}.")
 

@@ -114,14 +114,17 @@ def _show_protocols(store: "Store", names: Sequence[str], as_json: bool) -> None
         for note in notes:
             print(plain(note), file=sys.stderr)
         return
+    if not reports:
+        show("The store has no protocols. `hgn split --help` says how to make one.")
+        return
     splits = ("train", "val", "test", "trainval")
     counts = [
         (each.protocol.name, *(each.counts.get(s, "") for s in splits), each.protocol.sha256[:12])
         for each in usable
     ]
     show_table([("Protocol", *splits, "Hash"), *counts])
-    if usable:
-        shared = shared_with_test(store, [each.protocol for each in usable])
+    shared = shared_with_test(store, [each.protocol for each in usable])
+    if any(shared):
         overlaps = [
             (each.protocol.name, *(f"{both:,} of {total:,}" for both, total in found.values()))
             for each, found in zip(usable, shared, strict=True)

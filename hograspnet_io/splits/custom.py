@@ -98,21 +98,22 @@ def save(writer: StoreWriter, store: Store, drafts: Mapping[str, Draft], replace
             raise HgnError(f"{name!r} cannot name a protocol. Use letters, digits, _ and -.")
         if name.lower() in map(str.lower, store.info.protocols):
             raise HgnError(f"{name} is a built-in protocol. Choose another name.")
-        if "keys" not in draft.parameters and not (draft.codes <= VAL).any():
+        training = draft.codes <= (VAL if draft.protocol.carved_val else TRAIN)
+        if "keys" not in draft.parameters and not training.any():
             raise HgnError(f"{name} would have no training rows. Hold out less.")
     frozen = [_freeze(writer, store, name, draft) for name, draft in drafts.items()]
 
     def add(current: Manifest) -> Manifest:
         splits, members = dict(current.splits), dict(current.split_members)
+        hashes = {protocol.name.lower(): protocol.sha256 for protocol in frozen}
+        for old in _superseded(Store(writer.files, current), frozen):
+            if old.sha256 != hashes.get(old.name.lower()) and not replace:
+                raise HgnError(
+                    f"{old.name} exists with other members, and results may depend on them. "
+                    "Choose another name, or add --replace."
+                )
+            del splits[old.name], members[old.name]
         for protocol in frozen:
-            for taken in [name for name in splits if name.lower() == protocol.name.lower()]:
-                old = read_protocol(Store(writer.files, current), taken)
-                if old.sha256 != protocol.sha256 and not replace:
-                    raise HgnError(
-                        f"{taken} exists with other members, and results may depend on them. "
-                        "Choose another name, or add --replace."
-                    )
-                del splits[taken], members[taken]
             assert protocol.members
             splits[protocol.name] = assignment.write_split_manifest(writer.root, protocol)
             members[protocol.name] = protocol.members
@@ -121,8 +122,22 @@ def save(writer: StoreWriter, store: Store, drafts: Mapping[str, Draft], replace
     writer.commit(add)
 
 
+def _superseded(store: Store, new: Sequence[SplitManifest]) -> list[SplitManifest]:
+    """Find the protocols of the same names, and all folds of a k-fold of the same name."""
+    names = {each.name.lower() for each in new}
+    k_folds = set(map(_k_fold_name, new)) - {None}
+    stored = (read_protocol(store, name) for name in store.manifest.split_members)
+    return [each for each in stored if each.name.lower() in names or _k_fold_name(each) in k_folds]
+
+
+def _k_fold_name(protocol: SplitManifest) -> str | None:
+    return protocol.name.lower().rpartition("_")[0] if "fold" in protocol.parameters else None
+
+
 def _freeze(writer: StoreWriter, store: Store, name: str, draft: Draft) -> SplitManifest:
     pieces = list(zip(store.parts, np.split(draft.codes, store.starts[1:-1]), strict=True))
+    # The row groups must follow the split manifest's parts, which are sorted as text.
+    pieces.sort(key=lambda piece: piece[0].entry.name)
     tables = (
         pa.table([part.column("key"), assignment.names_of(codes)], schema=_MEMBERS)
         for part, codes in pieces
@@ -164,6 +179,8 @@ def _shuffled(groups: Groups, seed: int) -> list[int]:
 
 
 def _carve_val(store: Store, codes: Codes) -> Codes:
+    if "sequence" not in store.column_names:
+        raise HgnError("This dataset names no takes to carve val from. Use --val or --ratios.")
     takes = group_rows(store, "sequence")
     carved = np.array([assignment.is_val_sequence(take) for take in takes.values])[takes.of_row]
     return np.where(carved & (codes == TRAIN), VAL, codes).astype(np.int8)

@@ -23,9 +23,9 @@ def read_protocol(store: Store, name: str) -> SplitManifest:
                 return msgspec.json.decode(store.files.read(file), type=SplitManifest)
             except msgspec.DecodeError as error:
                 raise store.files.damaged(file, f"not a split manifest ({error})") from None
-    raise HgnError(
-        f"No protocol is named {name!r}. Use one of: {', '.join(store.manifest.splits)}."
-    )
+    names = ", ".join(store.manifest.splits)
+    remedy = f"Use one of: {names}." if names else "The store has none: `hgn split` makes one."
+    raise HgnError(f"No protocol is named {name!r}. {remedy}")
 
 
 def unsupported_reasons(protocol: SplitManifest) -> list[str]:
