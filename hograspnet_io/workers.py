@@ -1,4 +1,4 @@
-"""Where tasks run: on Dask, in this process, in local processes or on a cluster."""
+"""Where tasks run: in this process, or on Dask in local processes or a cluster."""
 
 import multiprocessing
 import os
@@ -12,6 +12,7 @@ from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from hograspnet_io.errors import HgnError
+from hograspnet_io.startup import tune_own_process
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -76,9 +77,15 @@ class Workers:
         tasks = [partial(function, item) for item in items]
         if self._client:
             return self._on_cluster(tasks, on_result)
-        return self._on_this_machine(tasks, on_result)
+        if self.count > 1 and len(tasks) > 1:
+            return self._in_processes(tasks, on_result)
+        results = []
+        for task in tasks:
+            results.append(task())
+            on_result(results[-1])
+        return results
 
-    def _on_this_machine(
+    def _in_processes(
         self, tasks: Sequence[Callable[[], Result]], on_result: Callable[[Result], None]
     ) -> list[Result]:
         from dask import local
@@ -86,9 +93,7 @@ class Workers:
         # Dask starts equal tasks from the last name down, and callers put long ones first.
         names = (f"task-{number:09d}" for number in range(len(tasks), 0, -1))
         graph: Mapping[Any, Any] = {name: (task,) for name, task in zip(names, tasks, strict=True)}
-        executor: Any = local.synchronous_executor
-        if self.count > 1 and len(tasks) > 1:
-            executor = self._processes()
+        executor = self._processes()
         report = (None, None, None, lambda key, result, *state: on_result(result), None)
         try:
             results = local.get_async(
@@ -144,6 +149,7 @@ def _follow_parent(lifeline: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Blosc makes a lock. Under "spawn" it would get a name, which a sudden exit leaks loudly.
     multiprocessing.set_start_method("fork", force=True)
+    tune_own_process()
 
     def exit_when_cut() -> None:
         lifeline.poll(None)

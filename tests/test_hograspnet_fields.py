@@ -236,7 +236,7 @@ def test_the_real_subject_table_overrides_the_annotations(samples, tmp_path):
     assert next(row for row in subjects if row["subject"] == "S03") == {
         "subject": "S03",
         "age": 41,
-        "age_range": "20대",
+        "age_range": "20",
         "sex": "M",
         "height": 1.68,
         "hand_length": 0.175,

@@ -104,7 +104,7 @@ def test_any_encoding_gives_the_same_row(tmp_path, released, encoding, changes):
     ds, _ = convert_one(tmp_path, dump(edited(changes), encoding))
     assert_same_labels(ds, released)
     (subject,) = ds.subjects.to_pylist()
-    assert (subject["age_range"], subject["height"]) == ("20대", 1.63)
+    assert (subject["age_range"], subject["height"]) == ("20", 1.63)
 
 
 def assert_missing(row, *flags):
@@ -217,7 +217,7 @@ DAMAGED = [
     ({"Mesh.0.mano_trans.0.0": 1e200}, "far too large"),
     ({"Mesh.0.mano_pose.0.0": "0.1"}, "mano_pose is not 45 numbers"),
     ({"Mesh.0.mano_betas": [["0.1"] * 10]}, "mano_betas is not 10 numbers"),
-    ({"calibration.intrinsic": None}, "intrinsic holds NaN, infinity or null"),
+    ({"calibration.intrinsic": None}, "intrinsic is missing or null"),
     ({"Mesh.0.object_mat": np.transpose}, "transposed"),
     ({"Mesh.0.mano_side": "left"}, "only right hands"),
     ({"calibration.intrinsic": np.transpose}, "not a pinhole matrix"),

@@ -179,3 +179,28 @@ def test_info_shows_free_sizes(toy_store):
     assert "rgb (photo) uint8 h x w x 3 image 12" in lines
     assert "grip_force float32 2 x 2 N 12" in lines
     assert "Distortion none" in lines
+
+
+def test_images_of_one_row_must_share_their_size(tmp_path, monkeypatch):
+    usual = toy.pixels
+    monkeypatch.setattr(toy, "pixels", lambda key: usual(key) | {"depth": usual(key)["depth"][:5]})
+    with pytest.raises(HgnError, match=r"8\.depth\.png: this row's images differ in size"):
+        toy.make_store(tmp_path, toy.KEYS[:1])
+
+
+def test_a_subject_with_no_hands_has_one_empty_slot(tmp_path):
+    row = hograspnet_io.open(toy.make_store(tmp_path, toy.KEYS[6:7]))[0]
+    assert (row["hand_valid"].tolist(), row["hand_side"].tolist()) == ([False], ["none"])
+
+
+def test_an_undeclared_field_is_named(tmp_path, monkeypatch):
+    usual = toy.Toy.read_labels
+
+    def read_labels(*arguments):
+        labels = usual(*arguments)
+        labels.arrays["surprise"] = labels.arrays["hand_valid"]
+        return labels
+
+    monkeypatch.setattr(toy.Toy, "read_labels", read_labels)
+    with pytest.raises(HgnError, match="Toy gives surprise undeclared"):
+        toy.make_store(tmp_path)

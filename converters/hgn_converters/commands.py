@@ -1,6 +1,5 @@
 """`hgn convert` and `hgn synth`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,7 +7,6 @@ import typer
 from hograspnet_io.cli.options import QuietOption, SchedulerOption, WorkersOption, comma_list
 from hograspnet_io.cli.output import counted, show
 from hograspnet_io.errors import HgnError
-from hograspnet_io.locations import local_path
 
 
 def convert(
@@ -86,7 +84,7 @@ def synth(
 
     with Progress(not quiet).stage("Rendering", subjects, "subjects") as stage:
         summary = synthesise(
-            Path(local_path(folder)),
+            folder,
             subjects=subjects,
             seed=seed,
             sequences=sequences,

@@ -9,6 +9,7 @@ from hograspnet_io.cli import gc, info, split, verify
 from hograspnet_io.cli.output import plain
 from hograspnet_io.errors import HgnError, describe_os_error
 from hograspnet_io.plugins import load_plugins
+from hograspnet_io.startup import tune_own_process
 
 _WORKING_ORDER = ("synth", "convert", "info", "split", "verify", "gc")
 
@@ -30,6 +31,8 @@ def build_app() -> typer.Typer:
 
             print(installed_version("hograspnet-io"))
             raise typer.Exit
+        if not {"-h", "--help"}.intersection(sys.argv):
+            tune_own_process()
 
     commands = load_plugins("commands")
     commands.update(info=info.info, split=split.split, verify=verify.verify, gc=gc.gc)

@@ -180,7 +180,7 @@ _IMAGES = (
 SUBJECT_FIELDS = (
     column("subject", "string", (), "As in the frames table."),
     column("age", "int32", (), "Age.", "years"),
-    column("age_range", "string", (), "Age bracket, as the source writes it."),
+    column("age_range", "string", (), "Age bracket, such as 20 for the twenties."),
     column("sex", "string", (), "`F` or `M`."),
     column("height", "float64", (), "Body height.", "m"),
     column("hand_length", "float64", (), "From the wrist to the middle fingertip.", "m"),

@@ -160,7 +160,7 @@ class Toy(Converter):
 
     def claim(self, path):
         if path.endswith("lid.toymesh"):
-            return Claim(MESH, "lid/obj")
+            return Claim(MESH, "lid/json")
         if found := re.search(r"((p\d+)/\w+/cam/\d+)\.(toy|colour|depth|mask)\.\w+$", path):
             return Claim(LABELS if found[3] == "toy" else found[3], found[1], found[2])
         return None
@@ -181,7 +181,7 @@ class Toy(Converter):
         return {"tasks": np.array([TEST if "pour" in key else TRAIN for key in keys], np.int8)}
 
     def read_mesh(self, name, files):
-        return Mesh(name, **{k: np.array(v) for k, v in json.loads(files["obj"]).items()})
+        return Mesh(name, **{k: np.array(v) for k, v in json.loads(files["json"]).items()})
 
 
 def _stacked(field, rows):

@@ -1,98 +1,37 @@
 """One annotation file, in any revision of the code that wrote it, as one row of numbers."""
 
-import codecs
+import json
 import math
-import re
 import struct
-from itertools import chain
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
+import simdjson
 
 from hgn_converters.hograspnet.facts import HAND_VERTICES, OBJECTS, SYNTHETIC_MARK
 from hgn_converters.hograspnet.names import Take
 from hograspnet_io.errors import DamagedMemberError
 
-# The source's values in the source's units. A value that the file lacks is NaN.
-_SHAPES = {
-    "extrinsic": (3, 4),
-    "intrinsic": (3, 3),
-    "joints_world": (21, 3),
-    "joints_camera": (21, 3),
-    "joints_2d": (21, 2),
-    "root_position": (3,),
-    "root_rotation": (3,),
-    "pose": (45,),
-    "betas": (10,),
-    "scale": (1,),
-    "world_from_object": (4, 4),
-    "camera_from_object": (4, 4),
-    "contact": (HAND_VERTICES,),
-}
-NUMBERS = np.dtype([(name, "f8", shape) for name, shape in _SHAPES.items()])
-_PACKERS = {name: struct.Struct(f"{math.prod(shape)}d") for name, shape in _SHAPES.items()}
-_UNKNOWN = {name: np.full(shape, np.nan).tobytes() for name, shape in _SHAPES.items()}
-_NOT_A_NUMBER = re.compile(rb"NaN|-?Infinity")
-_REQUIRED = ("extrinsic", "intrinsic")
-_NO_TEXT = msgspec.Raw(b"")
-
-
-# Text stays raw, so that a file in cp949 is read without transcoding all of it.
-class _Info(msgspec.Struct, gc=False):
-    name: msgspec.Raw = _NO_TEXT
-
-
-class _Images(msgspec.Struct, gc=False):
-    frame_num: int | None = None
-
-
-class _Object(msgspec.Struct, gc=False):
-    id: int | str | None = None
-    per_camera: Any = msgspec.field(default=None, name="6D_pose_per_cam")
-
-
-class _Calibration(msgspec.Struct, gc=False):
-    extrinsic: Any
-    intrinsic: Any
-    error: msgspec.Raw = _NO_TEXT
-
-
-class _Joints(msgspec.Struct, gc=False):
-    class_id: int | str | None = None
-    data: Any = None
-
-
-class _Fit(msgspec.Struct, gc=False):
-    class_id: int | str | None = None
-    mano_side: Any = None
-    object_mat: Any = None
-    mano_trans: Any = None
-    mano_pose: Any = None
-    mano_betas: Any = None
-    contact: Any = None
-
-
-class _Hand(msgspec.Struct, gc=False):
-    mano_scale: Any = None
-    mano_xyz_root: Any = None
-    joints: Any = msgspec.field(default=None, name="3D_pose_per_cam")
-    pixels: Any = msgspec.field(default=None, name="projected_2D_pose_per_cam")
-
-
-class _File(msgspec.Struct, gc=False):
-    calibration: _Calibration
-    annotations: tuple[_Joints]
-    fits: tuple[_Fit] = msgspec.field(name="Mesh")
-    info: _Info = msgspec.field(default_factory=_Info)
-    actor: msgspec.Raw = _NO_TEXT
-    images: _Images = msgspec.field(default_factory=_Images)
-    object: _Object = msgspec.field(default_factory=_Object)
-    hand: _Hand | None = None
-    contact: Any = None
-
-
-_DECODER = msgspec.json.Decoder(_File, strict=False)
+# Our name, the place in the file, and the shape. Values keep the source's units.
+_VALUES = (
+    ("extrinsic", "/calibration/extrinsic", (3, 4)),
+    ("intrinsic", "/calibration/intrinsic", (3, 3)),
+    ("joints_world", "/annotations/0/data", (21, 3)),
+    ("joints_camera", "/hand/3D_pose_per_cam", (21, 3)),
+    ("joints_2d", "/hand/projected_2D_pose_per_cam", (21, 2)),
+    ("root_position", "/hand/mano_xyz_root", (3,)),
+    ("root_rotation", "/Mesh/0/mano_trans", (3,)),
+    ("pose", "/Mesh/0/mano_pose", (45,)),
+    ("betas", "/Mesh/0/mano_betas", (10,)),
+    ("scale", "/hand/mano_scale", (1,)),
+    ("world_from_object", "/Mesh/0/object_mat", (4, 4)),
+    ("camera_from_object", "/object/6D_pose_per_cam", (4, 4)),
+    ("contact", "/contact", (HAND_VERTICES,)),
+)
+# A value that the file lacks is NaN.
+NUMBERS = np.dtype([(name, "f8", shape) for name, _, shape in _VALUES])
+_PLACES = [(pointer, shape, 8 * math.prod(shape)) for _, pointer, shape in _VALUES]
+_NAN = struct.pack("d", math.nan)
 
 
 class Annotation(NamedTuple):
@@ -105,115 +44,114 @@ class Annotation(NamedTuple):
 
 
 def read_annotation(data: bytes, take: Take, frame: int) -> Annotation:
-    file = _decode(data)
+    file = _parse(data)
+    for section in ("/annotations", "/Mesh"):
+        if type(listed := _at(file, section)) is not simdjson.Array or len(listed) != 1:
+            raise DamagedMemberError(f"not an annotation ({section[1:]} is not a list of one item)")
     _check_ids(file, take, frame)
-    (joints,), (fit,), hand = file.annotations, file.fits, file.hand or _Hand()
-    if type(fit.mano_side) is str and fit.mano_side.lower() == "left":
+    if str(_at(file, "/Mesh/0/mano_side")).lower() == "left":
         raise DamagedMemberError("mano_side is left, and the dataset has only right hands")
-    values = (
-        ("calibration.extrinsic", file.calibration.extrinsic),
-        ("calibration.intrinsic", _intrinsic_matrix(file.calibration.intrinsic)),
-        ("annotations[0].data", joints.data),
-        ("hand.3D_pose_per_cam", hand.joints),
-        ("hand.projected_2D_pose_per_cam", hand.pixels),
-        ("hand.mano_xyz_root", hand.mano_xyz_root),
-        ("Mesh[0].mano_trans", fit.mano_trans),
-        ("Mesh[0].mano_pose", fit.mano_pose),
-        ("Mesh[0].mano_betas", fit.mano_betas),
-        ("hand.mano_scale", hand.mano_scale),
-        ("Mesh[0].object_mat", fit.object_mat),
-        ("object.6D_pose_per_cam", file.object.per_camera),
-        ("contact", fit.contact if file.contact is None else file.contact),
-    )
+    actor: Any = _at(file, "/actor")
     return Annotation(
-        b"".join([_pack(name, *value) for name, value in zip(_SHAPES, values, strict=True)]),
-        number_in(bytes(file.calibration.error)),
-        bytes(file.actor),
-        SYNTHETIC_MARK.encode() in bytes(file.info.name),
+        b"".join([_numbers(file, *place) for place in _PLACES]),
+        number_in(_at(file, "/calibration/error")),
+        actor.mini if type(actor) is simdjson.Object else b"{}",
+        _at(file, "/info/name") == SYNTHETIC_MARK,
     )
 
 
-def number_in(text: bytes) -> float | None:
-    """Read a JSON number that some revisions wrote as a string."""
+def number_in(value: Any) -> float | None:
+    """Read a number that some revisions wrote as a string."""
     try:
-        number = float(text.strip(b'"'))
-    except ValueError:
+        number = float(value)
+    except (TypeError, ValueError):
         return None
     return number if math.isfinite(number) else None
 
 
-def text_of(data: bytes) -> str:
-    """Late revisions wrote UTF-8, and early ones cp949."""
+def _parse(data: bytes) -> Any:
+    """simdjson copies arrays out with no Python floats between, but takes only strict JSON."""
     try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp949", "replace")
-
-
-def _decode(data: bytes) -> _File:
-    text = memoryview(data)[len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8) :]
+        return simdjson.Parser().parse(data)
+    except (ValueError, RuntimeError):
+        pass
     try:
-        try:
-            return _DECODER.decode(text)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            # Python writes these tokens, and JSON has none. Inside a list, null is refused later.
-            return _DECODER.decode(text_of(_NOT_A_NUMBER.sub(b"[null]", text)))
-    except msgspec.ValidationError as error:
-        raise DamagedMemberError(f"not an annotation ({error})") from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        # Early revisions have cp949 prose, which we do not need, and Python's NaN tokens.
+        text = data.decode("utf-8-sig", "replace")
+        lenient = json.loads(text, parse_int=float, parse_constant=lambda token: [None])
+        return simdjson.Parser().parse(json.dumps(lenient).encode())
+    except (ValueError, RuntimeError) as error:
         raise DamagedMemberError(f"not valid JSON ({error})") from None
 
 
-def _check_ids(file: _File, take: Take, frame: int) -> None:
+def _at(file: Any, pointer: str) -> Any:
+    try:
+        return file.at_pointer(pointer)
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return None
+
+
+def _check_ids(file: Any, take: Take, frame: int) -> None:
     item = OBJECTS.get(take.object_id)
     if item is None or take.grasp_id not in item.grasps:
         raise DamagedMemberError(
             f"the dataset has no grasp {take.grasp_id} of object {take.object_id}"
         )
-    ids = [
-        ("object.id", file.object.id, take.object_id),
-        ("images.frame_num", file.images.frame_num, frame),
-    ]
-    # The class is written with the fit, so an unfitted frame may still have the template's.
-    if not _is_blank(file.annotations[0].data):
-        ids += [
-            ("annotations[0].class_id", file.annotations[0].class_id, take.grasp_id),
-            ("Mesh[0].class_id", file.fits[0].class_id, take.grasp_id),
-        ]
-    for name, stated, expected in ids:
-        if stated not in (None, expected) and number_in(str(stated).encode()) != expected:
-            raise DamagedMemberError(f"{name} is {stated!r:.40}, and the path says {expected}")
+    for pointer, expected in (
+        ("/object/id", take.object_id),
+        ("/images/frame_num", frame),
+        ("/annotations/0/class_id", take.grasp_id),
+        ("/Mesh/0/class_id", take.grasp_id),
+    ):
+        stated = _at(file, pointer)
+        if stated is None or stated == expected or number_in(stated) == expected:
+            continue
+        # The class is written with the fit, so an unfitted frame may still have the template's.
+        if not (pointer.endswith("class_id") and _is_blank(_at(file, "/annotations/0/data"))):
+            shown = f"{getattr(stated, 'mini', stated)!r:.40}"
+            raise DamagedMemberError(f"{_key(pointer)} is {shown}, and the path says {expected}")
+
+
+def _numbers(file: Any, pointer: str, shape: tuple[int, ...], size: int) -> Any:
+    """Return the value's `size` bytes of doubles, however its lists are nested."""
+    value = _at(file, pointer)
+    if type(value) is simdjson.Array:
+        try:
+            numbers = value.as_buffer(of_type="d")
+        except (TypeError, ValueError):
+            pass
+        else:
+            if numbers.size == size:
+                return numbers
+    elif size == len(_NAN) and type(value) in (int, float):
+        return struct.pack("d", value)
+    elif pointer == "/contact" and value is None:
+        return _numbers(file, "/Mesh/0/contact", shape, size)
+    elif pointer == "/calibration/intrinsic" and type(value) is str:
+        return _pinhole(value)
+    if not pointer.startswith("/calibration") and (value is None or _is_blank(value)):
+        return _NAN * math.prod(shape)
+    if value is None:
+        raise DamagedMemberError(f"{_key(pointer)} is missing or null")
+    if b"null" in getattr(value, "mini", b""):
+        raise DamagedMemberError(f"{_key(pointer)} holds NaN, infinity or null")
+    raise DamagedMemberError(f"{_key(pointer)} is not {' x '.join(map(str, shape))} numbers")
+
+
+def _pinhole(text: str) -> bytes:
+    numbers = [number_in(item) for item in text.split(",")]
+    if len(numbers) != 4 or None in numbers:
+        raise DamagedMemberError("calibration.intrinsic is neither a matrix nor fx,fy,cx,cy")
+    fx, fy, cx, cy = numbers
+    return struct.pack("9d", fx, 0, cx, 0, fy, cy, 0, 0, 1)
 
 
 def _is_blank(value: Any) -> bool:
     """Tell a value that was never filled in: the template's text, or an empty list."""
-    while type(value) is list and len(value) == 1:
-        (value,) = value
-    return type(value) is str or value == []
+    while type(value) is simdjson.Array and len(value) == 1:
+        value = value[0]
+    return type(value) is str or (type(value) is simdjson.Array and not len(value))
 
 
-def _intrinsic_matrix(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    numbers = [number_in(item.encode()) for item in value.split(",")]
-    if len(numbers) != 4:
-        raise DamagedMemberError("calibration.intrinsic is neither a matrix nor fx,fy,cx,cy")
-    fx, fy, cx, cy = numbers
-    return [fx, 0, cx, 0, fy, cy, 0, 0, 1]
-
-
-def _pack(name: str, key: str, value: Any) -> bytes:
-    if value is None and name not in _REQUIRED:
-        return _UNKNOWN[name]
-    try:
-        flat = value if type(value) is list else [value]
-        while type(flat[0]) is list:
-            flat = list(chain.from_iterable(flat))
-        return _PACKERS[name].pack(*flat)
-    except (struct.error, TypeError, IndexError, OverflowError):
-        if name not in _REQUIRED and _is_blank(value):
-            return _UNKNOWN[name]
-        if "None" in repr(value):
-            raise DamagedMemberError(f"{key} holds NaN, infinity or null") from None
-        shape = " x ".join(map(str, _SHAPES[name]))
-        raise DamagedMemberError(f"{key} is not {shape} numbers") from None
+def _key(pointer: str) -> str:
+    return pointer[1:].replace("/0/", "[0].").replace("/", ".")

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from hgn_converters.hograspnet.annotation import number_in, text_of
+from hgn_converters.hograspnet.annotation import number_in
 from hgn_converters.hograspnet.names import subject_name
 from hograspnet_io.errors import DamagedMemberError, HgnError
 from hograspnet_io.keys import subject_number
@@ -22,7 +22,8 @@ _SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
 def read_actor(section: bytes) -> tuple[int | None, Mapping[str, Any]]:
     """Return the subject's number and facts, as far as the section gives them."""
     try:
-        actor = msgspec.json.decode(text_of(section), type=dict[str, Any])
+        # Without its Korean, an age bracket is the same in both of the source's encodings.
+        actor = msgspec.json.decode(section.decode("ascii", "ignore"), type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):
         return None, {}
     text = {name: "" if value is None else str(value) for name, value in actor.items()}
@@ -72,5 +73,5 @@ def _whole_number(cell: str) -> int | None:
 
 def _metres(centimetres: str) -> float | None:
     # These lengths have no thousands, so a comma can only be a decimal one.
-    number = number_in(centimetres.replace(",", ".").encode())
+    number = number_in(centimetres.replace(",", "."))
     return round(number / 100, 9) if number and number > 0 else None

@@ -1,6 +1,6 @@
 """Bringing a part's image columns up to date with its rows and its supplied files."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -75,7 +75,27 @@ class ColumnWriter:
             written.faults += (fault for result in own for fault in result.faults)
             found = zip(keys, (crc32 for result in own for crc32 in result.checksums), strict=True)
             written.checksums |= {(kind, key): crc32 for key, crc32 in found if crc32 is not None}
+        for stream in self.job.converter.describe().streams:
+            if stream.size is None:
+                written.faults += self._uneven_rows(stream.name, written.columns, fresh)
         return written
+
+    def _uneven_rows(
+        self, stream: str, columns: Columns, fresh: Mapping[str, Mapping[str, Member]]
+    ) -> Iterator[Fault]:
+        """A stream's images share their pixels' positions, so a row's must have one size."""
+        kinds = {n: k for n, k in self.job.converter.image_kinds.items() if k.stream == stream}
+        sizes = np.zeros((len(columns.keys), 2), int)
+        uneven = np.zeros(len(columns.keys), bool)
+        for image in (image for kind in kinds.values() for image in kind.fields):
+            if entry := columns.entries.get((stream, image.name)):
+                reader = ImageReader(self.job.files, image, entry)
+                own, present = np.stack([reader.widths, reader.heights], 1), reader.lengths > 0
+                uneven |= present & sizes.any(axis=1) & (own != sizes).any(axis=1)
+                sizes[present] = own[present]
+        for key in map(columns.keys.__getitem__, np.flatnonzero(uneven).tolist()):
+            newest = [fresh[kind][key] for kind in kinds if key in fresh.get(kind, ())][-1]
+            yield newest.fault(self.origins, "this row's images differ in size")
 
     def _tasks(
         self,

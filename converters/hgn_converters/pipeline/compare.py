@@ -197,7 +197,7 @@ def _compare_meshes(
         if original.name in store.manifest.objects:
             compared["meshes"] += 1
             stored = store.meshes.read(store.manifest.objects[original.name])
-            blamed = task.members[original.name]["obj"]
+            blamed = task.main_member(original.name)
             faults += (
                 blamed.fault(task.origins, _differs(field.name))
                 for field in MESH_FIELDS

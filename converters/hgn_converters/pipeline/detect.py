@@ -41,6 +41,9 @@ def detect_format(sources: Iterable[Source]) -> str:
     shown = ", ".join(source.label for source in pending[:3])
     unreadable = []
     for source in pending:
+        for name, converter in converters.items():
+            if converter.part_of_archive(source.name):
+                return name
         try:
             for path, entry, _ in list_files(source):
                 for name, converter in converters.items():

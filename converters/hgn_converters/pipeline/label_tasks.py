@@ -16,9 +16,9 @@ from hgn_converters.pipeline.plan import Plan
 from hgn_converters.pipeline.shared import SharedContext
 from hgn_converters.pipeline.survey import append_scratch
 from hgn_schemas.manifest import Fault
-from hograspnet_io.errors import DamagedMemberError
+from hograspnet_io.errors import DamagedMemberError, HgnError
 from hograspnet_io.keys import key_order
-from hograspnet_io.store.labels import Array
+from hograspnet_io.store.labels import Array, padded
 
 BATCH_ROWS = 512
 _BATCH = msgspec.msgpack.Decoder(tuple[list[Member], list[Member]])
@@ -68,9 +68,21 @@ class LabelTask:
 
         context = ChainMap(takes, SharedContext(self.converter, self.shared))  # type: ignore[arg-type]
         labels = self.converter.read_labels(files(), context)
+        _check_declared(self.converter, labels)
         refused = (member for member in rows if member.key in labels.faults)
         faults += (member.fault(self.origins, labels.faults[member.key]) for member in refused)
         return ReadBatch(labels, faults, checksums)
+
+
+def _check_declared(converter: Converter, labels: Labels) -> None:
+    """Tell the author of a converter what is wrong, before the store is."""
+    name = type(converter).__name__
+    given = {*labels.columns, *labels.arrays} - {field.name for field in converter.label_fields}
+    given |= labels.origins.keys() - {stream.name for stream in converter.describe().streams}
+    if given:
+        raise HgnError(f"The converter {name} gives {', '.join(sorted(given))} undeclared.")
+    if not "".join(labels.columns["key"]).isprintable():
+        raise HgnError(f"The converter {name} gives a key with a control character.")
 
 
 def label_tasks(
@@ -114,12 +126,18 @@ class StagedBatch(NamedTuple):
 def stage_labels(omitted: Sequence[str], placed: tuple[Path, LabelTask]) -> StagedBatch:
     path, task = placed
     batch = task.read()
-    declared = {field.name: field.dtype for field in task.converter.label_fields}
+    declared = {field.name: field for field in task.converter.label_fields}
     layout, contents, offset = {}, [], 0
     for name, values in batch.labels.arrays.items():
         if name not in omitted and len(values):
-            contents.append(np.ascontiguousarray(values, declared[name]).data)
-            layout[name] = offset, declared[name], values.shape
+            # Zarr has no chunk of size 0, so no hands are stored as one empty slot.
+            values = padded(
+                declared[name],
+                values.astype(declared[name].dtype, copy=False),
+                [max(size, 1) for size in values.shape[1:]],
+            )
+            contents.append(np.ascontiguousarray(values).data)
+            layout[name] = offset, declared[name].dtype, values.shape
             offset += contents[-1].nbytes
     batch.labels.arrays = {}
     # A cluster may run a task twice.

@@ -33,13 +33,17 @@ class MeshTask:
                 members[name][role] = member
         return cls(converter, plan.origins, members)
 
+    def main_member(self, name: str) -> Member:
+        """Pick the file to name when a mesh as a whole is at fault."""
+        return self.members[name].get("obj") or next(iter(self.members[name].values()))
+
     def meshes(
         self, faults: list[Fault], stored: Mapping[str, MeshEntry]
     ) -> Iterator[tuple[Mesh, str]]:
         """Yield each sound mesh that is not stored, with a digest of its files."""
         for name, by_role in self.members.items():
             members = list(by_role.values())
-            blamed = by_role.get("obj", members[0])
+            blamed = self.main_member(name)
             files = {}
             try:
                 for (role, member), data in zip(

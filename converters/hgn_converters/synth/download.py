@@ -24,6 +24,7 @@ from hgn_converters.synth.plan import (
 )
 from hgn_converters.synth.render import HAND, OBJECT, render, replace_background
 from hograspnet_io.errors import HgnError
+from hograspnet_io.locations import Location, local_path
 from hograspnet_io.workers import Workers
 
 _FULL_FRAMES = "1_Source_data"
@@ -57,7 +58,7 @@ class _Request:
 
 
 def synthesise(
-    folder: Path,
+    folder: Location,
     *,
     subjects: int = 3,
     seed: int = 0,
@@ -84,6 +85,7 @@ def synthesise(
     Raises:
         HgnError: an argument is out of range, or the folder is in use or cannot be written.
     """
+    folder = Path(local_path(folder))
     _require("subjects", subjects, 1, len(SUBJECT_ORDER))
     _require("sequences", sequences, 1, len(PAIRS))
     _require("max_frames", max_frames, 1)
