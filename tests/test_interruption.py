@@ -101,10 +101,24 @@ def test_workers_end_with_the_command(number, capture, tmp_path):
     assert "Traceback" not in err
 
 
+def run_script(tmp_path, *lines):
+    """A second thread rules out forking, so the workers are spawned and import the script."""
+    head = [
+        "import threading, time",
+        "from hgn_converters import convert",
+        "threading.Thread(target=time.sleep, args=(99,), daemon=True).start()",
+    ]
+    (tmp_path / "script.py").write_text("\n".join([*head, *lines]))
+    command = [sys.executable, "script.py"]
+    return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+
+
+def test_spawned_workers(capture, store, tmp_path):
+    call = f"convert({str(capture)!r}, 'store', workers=2)"
+    assert run_script(tmp_path, f"if __name__ == '__main__': {call}").stderr == ""
+    assert content(tmp_path / "store") == content(store)
+
+
 def test_script_without_a_main_guard_is_told_so(capture, tmp_path):
-    script = tmp_path / "script.py"
-    script.write_text(
-        f"from hgn_converters import convert\nconvert({str(capture)!r}, 'store', workers=2)"
-    )
-    run = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, timeout=120)
-    assert b'under `if __name__ == "__main__":`' in run.stderr
+    run = run_script(tmp_path, f"convert({str(capture)!r}, 'store', workers=2)")
+    assert 'under `if __name__ == "__main__":`' in run.stderr

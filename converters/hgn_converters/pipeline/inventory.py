@@ -59,11 +59,7 @@ class Inventory:
             return
         streams = {number: source.size for number, source in fresh if is_streamed(source)}
         with self._watching(streams, len(fresh)) as on_survey:
-            # Listing a few zips takes less time than starting a process.
-            if len(streams) < 2 and len(fresh) < 4:
-                surveys = Workers(1).map(self._surveyor.survey, fresh, on_survey)
-            else:
-                surveys = self._workers.map(self._surveyor.survey, fresh, on_survey)
+            surveys = self._workers.map(self._surveyor.survey, fresh, on_survey)
         self.surveys += surveys
         nested = ((self.sources[each.number], path) for each in surveys for path in each.nested)
         self.add([source_within(folder, path) for folder, path in nested], put_aside)
