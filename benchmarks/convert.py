@@ -1,23 +1,25 @@
 """Time `hgn convert` against bare codecs and the standard library, all in one run.
 
-    python benchmarks/convert.py SCRATCH_FOLDER [--rows 15000] [--only labels crops full help]
+    python benchmarks/convert.py SCRATCH_FOLDER [--rows 15000] [--only labels crops ...]
 
 Our times are those of the whole command: start-up, listing, checks, writing, fsync and commit.
 """
 
 import argparse
+import json
 import os
 import shutil
 import statistics
 import subprocess
 import sys
+import tarfile
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from baselines import bare_codecs, zipfile_and_json
-from inputs import CROPS_AND_MASKS, FULL_FRAMES, download
+from inputs import CROPS_AND_MASKS, FULL_FRAMES, dexycb_subject, download
 
 HGN = str(Path(sys.executable).with_name("hgn"))
 # A child's peak memory starts from its parent's, so a small process stands between.
@@ -112,6 +114,22 @@ def time_full_frames(scratch: Path, rows: int) -> None:
     time_pixels("Full frames", download(scratch / f"full-{count}", count, FULL_FRAMES), count)
 
 
+def time_dexycb(scratch: Path, rows: int) -> None:
+    for count in (rows // 20, rows // 2):
+        archive = dexycb_subject(scratch / f"dexycb-{count}", count)
+        one, two = convert(archive, 1), convert(archive, 2)
+        store = archive.with_name("store")
+        converted = json.loads(subprocess.check_output([HGN, "info", store, "--json"]))
+        with tarfile.open(next(archive.iterdir())) as source:
+            unpacked = sum(member.size for member in source)
+        line(
+            f"DexYCB from tar.gz, {converted['rows']:,} rows",
+            f"one core {one.seconds:.1f} s ({one.peak_mb:.0f} MB); two workers {two.seconds:.1f} s "
+            f"({one.seconds / two.seconds:.2f}x); store {converted['bytes'] / unpacked:.2f}x",
+        )
+        shutil.rmtree(store)
+
+
 def time_help(scratch: Path, rows: int) -> None:
     line("`hgn --help`", f"{statistics.median(run('--help').seconds for _ in range(9)):.2f} s")
 
@@ -121,11 +139,12 @@ BENCHMARKS: dict[str, Callable[[Path, int], None]] = {
     "labels": time_labels,
     "crops": time_crops,
     "full": time_full_frames,
+    "dexycb": time_dexycb,
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("scratch", type=Path, help="keeps the inputs between runs; needs 12 GB")
+    parser.add_argument("scratch", type=Path, help="keeps the inputs between runs; needs 25 GB")
     parser.add_argument("--rows", type=int, default=15_000, help="rows of one subject")
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     options = parser.parse_args()

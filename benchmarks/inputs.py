@@ -5,7 +5,9 @@ of HOGraspNet's crops. Full frames are the same pixels tiled to 1920 x 1080, so 
 sensor noise stay real.
 """
 
+import io
 import os
+import tarfile
 import zipfile
 from collections.abc import Iterator
 from itertools import cycle
@@ -19,6 +21,8 @@ from hgn_converters.synth import synthesise
 
 SAMPLES = Path(os.environ.get("HGN_SAMPLES", Path(__file__).parents[2] / "shared" / "samples"))
 _GRASPED_OBJECT = 6
+_SUBJECT = "20200908-subject-05"
+_META = b"ycb_ids: [2, 6, 9, 17, 20]\nycb_grasp_ind: 1\nmano_sides: [right]\n"
 _FOLDERS = {
     "1_Source_data": ("rgb", "depth"),
     "3_extra_data": ("hand_mask", "obj_mask"),
@@ -52,6 +56,28 @@ def download(folder: Path, rows: int, kinds: tuple[str, ...], subjects: int = 1)
         labels.unlink()
     (folder / "done").touch()
     return folder / "zips"
+
+
+def dexycb_subject(folder: Path, rows: int) -> Path:
+    """Write a tar.gz in which the real clip is repeated as takes, with no calibration."""
+    if not (folder / "done").exists():
+        (folder / "archive").mkdir(parents=True)
+        clip = {
+            path.name: path.read_bytes()
+            for path in (SAMPLES / "dexycb").rglob("*_0*.*")
+            if path.is_file()
+        }
+        with tarfile.open(
+            folder / "archive" / f"{_SUBJECT}.tar.gz", "w:gz", compresslevel=1
+        ) as archive:
+            for number in range(rows // (len(clip) // 3)):
+                files = {f"840412060917/{name}": data for name, data in clip.items()}
+                for name, data in (files | {"meta.yml": _META}).items():
+                    member = tarfile.TarInfo(f"{_SUBJECT}/20200908_{number:06d}/{name}")
+                    member.size = len(data)
+                    archive.addfile(member, io.BytesIO(data))
+        (folder / "done").touch()
+    return folder / "archive"
 
 
 def _new_zip(path: Path) -> zipfile.ZipFile:

@@ -12,7 +12,7 @@ from hograspnet_io.errors import HgnError
 def convert(
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="SOURCE...", help="zip, tar or tar.gz files, or folders; or URLs."),
+        typer.Argument(metavar="SOURCE", help="zip, tar or tar.gz files, or folders; or URLs."),
     ],
     store: Annotated[
         str, typer.Option("--output", "-o", metavar="STORE", help="The store to make or add to.")

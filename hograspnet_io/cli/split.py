@@ -18,7 +18,7 @@ def split(
     store: StoreArgument,
     protocols: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[PROTOCOL]...", help="Those to show, or the name of a new one."),
+        typer.Argument(metavar="PROTOCOL", help="Those to show, or the name of a new one."),
     ] = None,
     as_json: JsonOption = False,
     hold_out: Annotated[
