@@ -4,7 +4,8 @@ import dataclasses
 import operator
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any, Self, SupportsIndex, overload
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, Unpack, overload
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,13 @@ from hograspnet_io.splits.membership import split_mask
 from hograspnet_io.store.labels import Array, Rows
 from hograspnet_io.store.meshes import Mesh
 from hograspnet_io.store.reader import Store
+
+if TYPE_CHECKING:
+    import xarray
+
+    from hograspnet_io.loading.recipe import Options
+    from hograspnet_io.row_groups import RowGroups
+    from hograspnet_io.torch.dataset import TorchDataset
 
 RowName = SupportsIndex | str
 RowNames = Iterable[RowName] | RowName | slice
@@ -46,6 +54,10 @@ class Dataset:
             )
         rows = np.arange(len(store), dtype=np.uint32)
         return cls(Samples(store, store.manifest.default_stream), rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """One bit for each row of the store says which are in the view."""
+        return _unpickle, (self.samples, np.packbits(self._mask), self.selection)
 
     def split(self, protocol: str, split: str) -> Self:
         """Keep the rows of `train`, `val`, `test` or `trainval` under a protocol."""
@@ -109,13 +121,44 @@ class Dataset:
         if not self.samples.is_image(name) or self.store.manifest.fields[name].storage != "colour":
             raise HgnError(f"{name!r} is not a colour image.")
         reader, own = self.store.locate(self._store_row(row))
-        part = self.samples.of(reader)
-        part.require(name, own)
-        assert part.images
-        ((stream, image),) = part.images.stored(name, [own])
-        if stream != self.samples.stream:
-            raise HgnError(f"This image is cut from a larger file: use .stream({stream!r}).")
-        return bytes(image.data)
+        (image,) = self.samples.of(reader).stored(name, [own])
+        if image.corner is not None:
+            whole = next(
+                each.within for each in self.info.streams if each.name == self.samples.stream
+            )
+            raise HgnError(f"This image is cut from a larger file: use .stream({whole!r}).")
+        return bytes(image.encoded.data)
+
+    def views(self) -> "RowGroups":
+        """Group the cameras of each instant. `view_valid` marks those that these rows include."""
+        from hograspnet_io.row_groups import across_views
+
+        return across_views(self)
+
+    def windows(self, length: int, *, step: int = 1, stride: int = 1) -> "RowGroups":
+        """Group `length` frames of one camera, `step` apart, that are all among these rows.
+
+        Within an unbroken run of frames, a window starts every `stride` frames.
+        """
+        from hograspnet_io.row_groups import across_time
+
+        return across_time(self, length, step, stride)
+
+    def to_torch(self, crop: int | None = None, **options: Unpack["Options"]) -> "TorchDataset":
+        """Serve these rows to a `DataLoader`. `hograspnet_io.loading.recipe` has the options."""
+        return torch_dataset(self, self.store_rows, crop, options)
+
+    def to_xarray(self, **options: Any) -> "xarray.Dataset":
+        """Return these rows and fields as lazy Dask arrays."""
+        from hograspnet_io.lazy.arrays import to_xarray
+
+        return to_xarray(self, **options)
+
+    def to_dask_frame(self) -> Any:
+        """Return `frames` as a lazy Dask DataFrame."""
+        from hograspnet_io.lazy.frames import to_dask_frame
+
+        return to_dask_frame(self)
 
     @property
     def frames(self) -> pa.Table:
@@ -126,9 +169,7 @@ class Dataset:
             table = table.append_column(f"has_{name}", pa.array(self.samples.present(name)))
         if len(self) == len(self.store):
             return table
-        kept = np.zeros(len(self.store), bool)
-        kept[self.store_rows] = True
-        return table.filter(kept)
+        return table.filter(self._mask)
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -181,6 +222,12 @@ class Dataset:
         if names and "mask_box" not in names and self.samples.pasted_masks.intersection(names):
             return (*names, "mask_box")
         return names
+
+    @property
+    def _mask(self) -> Array:
+        kept = np.zeros(len(self.store), bool)
+        kept[self.store_rows] = True
+        return kept
 
     def _keeping(self, mask: Array) -> Self:
         return dataclasses.replace(self, store_rows=self.store_rows[mask[self.store_rows]])
@@ -242,3 +289,18 @@ class Dataset:
         if self.samples.is_image(name):
             other = f" in the stream {self.samples.stream!r}; try another with .stream()"
         return f"The store has no field {name!r}{other}. It has: {', '.join(self.samples.names)}."
+
+
+def _unpickle(samples: Samples, bits: Array, selection: tuple[str, ...] | None) -> Dataset:
+    return Dataset(samples, np.flatnonzero(np.unpackbits(bits)).astype(np.uint32), selection)
+
+
+def torch_dataset(
+    dataset: Dataset, rows: Rows, crop: int | None, options: "Options", valid: str = ""
+) -> "TorchDataset":
+    if find_spec("torch") is None:
+        raise HgnError("to_torch needs PyTorch. Install it, or this package's `torch` extra.")
+    from hograspnet_io.loading.recipe import Recipe
+    from hograspnet_io.torch.dataset import TorchDataset
+
+    return TorchDataset.of(dataset, rows, Recipe.of(crop, options), valid)

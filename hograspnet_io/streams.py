@@ -8,9 +8,9 @@ import numpy as np
 from hgn_schemas.dataset import Stream
 from hgn_schemas.fields import Field
 from hograspnet_io.store.frames import box_fields, presence_field
-from hograspnet_io.store.image_codecs import EncodedImage, image_shape
 from hograspnet_io.store.labels import Array
 from hograspnet_io.store.part import PartReader
+from hograspnet_io.stored_images import StoredImage
 
 
 class PartImages:
@@ -50,38 +50,29 @@ class PartImages:
             return np.zeros(np.shape(rows), bool)
         return self._supplier(name)[rows] >= 0
 
-    def stored(self, name: str, rows: Sequence[int]) -> list[tuple[str, EncodedImage]]:
-        """Return each row's stored bytes and the stream that they belong to."""
+    def stored(self, name: str, rows: Sequence[int]) -> list[StoredImage] | None:
+        """Fetch the rows' images, or return None if a row has none."""
+        if name not in self._candidates:
+            return None
         supplier = self._supplier(name)
-        found: dict[int, tuple[str, EncodedImage]] = {}
-        for position, stream in enumerate(self._candidates[name]):
-            wanted = [row for row in rows if supplier[row] == position]
-            if wanted:
-                images = self._part.images(stream, name).encoded(wanted)
-                found |= {
-                    r: (stream, image) for r, image in zip(wanted, images, strict=True) if image
-                }
-        return [found[row] for row in rows]
+        chosen = [supplier.item(row) for row in rows]
+        if -1 in chosen:
+            return None
+        fetched = {}
+        for position in set(chosen):
+            own = [row for row, each in zip(rows, chosen, strict=True) if each == position]
+            fetched[position] = iter(self._from_stream(self._candidates[name][position], name, own))
+        return [next(fetched[position]) for position in chosen]
 
-    def read(self, name: str, rows: Sequence[int], outs: Sequence[Array]) -> None:
-        """Decode the rows' images into arrays of the shapes that `shape` gives."""
-        for row, out, (stream, image) in zip(rows, outs, self.stored(name, rows), strict=True):
-            reader = self._part.images(stream, name)
-            if stream == self._stream.name:
-                reader.decode(image, out)
-                continue
-            own, other = (
-                self._box_of(each)[row].astype(int) for each in (self._stream.name, stream)
-            )
-            if self._stream.within == stream:
-                out[...] = reader.decode(image)[_window(own, other)]
-            else:
-                out[...] = 0
-                out[_window(other, own)] = reader.decode(image)
-
-    def shape(self, field: Field, row: int) -> tuple[int, ...]:
-        size = self._stream.size or self._box_of(self._stream.name)[row, 2:].astype(int).tolist()
-        return image_shape(field, *size)
+    def _from_stream(self, stream: str, name: str, rows: Sequence[int]) -> list[StoredImage]:
+        images: list[Any] = self._part.images(stream, name).encoded(rows)
+        if stream == self._stream.name:
+            return [StoredImage(image, image.width, image.height) for image in images]
+        own, other = (self._box_of(each)[rows].astype(int) for each in (self._stream.name, stream))
+        places = zip(images, own[:, 2:].tolist(), (other - own)[:, :2].tolist(), strict=True)
+        return [
+            StoredImage(image, width, height, (x, y)) for image, (width, height), (x, y) in places
+        ]
 
     def _streams_that_supply(self, field: Field) -> list[str]:
         """Own pixels come first, then a larger stream's; only a mask may come from a smaller."""
@@ -121,8 +112,3 @@ def _is_inside(inner: Array, outer: Array) -> Array:
     """Compare (rows, 4) boxes. An unknown box is inside nothing, and holds nothing."""
     start = inner[:, :2] - outer[:, :2]
     return np.asarray(((start >= 0) & (start + inner[:, 2:] <= outer[:, 2:])).all(axis=1))
-
-
-def _window(inner: Array, outer: Array) -> tuple[slice, slice]:
-    x, y = inner[:2] - outer[:2]
-    return slice(y, y + inner[3]), slice(x, x + inner[2])

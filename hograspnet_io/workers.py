@@ -34,7 +34,7 @@ class Workers:
         self._pool: ProcessPool | None = None
         self._client: Any = None
         if scheduler:
-            self._client = _connect(scheduler)
+            self._client = connect(scheduler)
             self.count = max(sum(self._client.nthreads().values()), 1)
         elif self.count > 1:
             # Before the fork, so that it is imported once.
@@ -115,7 +115,7 @@ class Workers:
         return [results[future.key] for future in futures]
 
 
-def _connect(scheduler: str) -> Any:
+def connect(scheduler: str) -> Any:
     try:
         from distributed import Client
     except ImportError:

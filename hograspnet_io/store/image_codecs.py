@@ -18,6 +18,9 @@ blosc.use_threads = False
 _LEVEL = 2
 _BLOCK_BYTES = 1 << 20
 JPEG_START = b"\xff\xd8"
+_BASELINE_FRAME_HEADER = b"\xff\xc0"
+# Application data, tables, the restart interval and comments.
+_BEFORE_FRAME_HEADER = frozenset({*range(0xE0, 0xF0), 0xC4, 0xDB, 0xDD, 0xFE})
 
 
 class EncodedImage(NamedTuple):
@@ -52,8 +55,15 @@ def image_shape(field: Field, width: int, height: int) -> tuple[int, ...]:
     return (height, width, 3) if field.storage == "colour" else (height, width)
 
 
-def decode_image(field: Field, image: EncodedImage, out: Array | None = None) -> Array:
-    """Decode into `out`, or a new array. Raises ValueError if the size is not the stated one."""
+def decode_image(
+    field: Field, image: EncodedImage, out: Array | None = None, rows: int | None = None
+) -> Array:
+    """Decode into `out`, or a new array. Raises ValueError if the size is not the stated one.
+
+    With `rows`, the result may end after that many lines, where that saves time.
+    """
+    if rows is not None and field.storage == "colour":
+        image = _top_of_jpeg(image, rows)
     shape = image_shape(field, image.width, image.height)
     if out is None:
         out = np.empty(shape, field.dtype)
@@ -62,10 +72,26 @@ def decode_image(field: Field, image: EncodedImage, out: Array | None = None) ->
             raise ValueError("the size is not the stated one")
         blosc.decompress(image.data, out)
     elif image.data[:2] == JPEG_START:
-        if simplejpeg.decode_jpeg(image.data, buffer=out).shape != shape:
+        if simplejpeg.decode_jpeg(image.data, buffer=out, strict=rows is None).shape != shape:
             raise ValueError("the size is not the stated one")
     else:
         from PIL import Image
 
         out[...] = np.asarray(Image.open(io.BytesIO(image.data), formats=["PNG"]).convert("RGB"))
     return out
+
+
+def _top_of_jpeg(image: EncodedImage, rows: int) -> EncodedImage:
+    """State a smaller height in a baseline JPEG's header, so that the decoder stops there."""
+    # A line's colour is smoothed with the next line's, so the last decoded ones would differ.
+    height = max(rows, 0) + 4
+    data, place = image.data, len(JPEG_START)
+    if height >= image.height or data[:2] != JPEG_START:
+        return image
+    while data[place] == 0xFF and data[place + 1] in _BEFORE_FRAME_HEADER:
+        place += 2 + int.from_bytes(data[place + 2 : place + 4])
+    if data[place : place + 2] != _BASELINE_FRAME_HEADER:
+        return image
+    shorter = bytearray(data)
+    shorter[place + 5 : place + 7] = height.to_bytes(2)
+    return EncodedImage(shorter, image.width, height)

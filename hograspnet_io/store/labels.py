@@ -106,7 +106,8 @@ class LabelReader:
             raise files.damaged(entry.shard, "its size does not fit its shape")
         if files.is_local:
             files.read(entry.metadata)
-            self._bytes = memoryview(files.map(entry.shard))
+            self.shard = files.map(entry.shard)
+            self._bytes = memoryview(self.shard)
             if not zarr_layout.crc_matches(self._bytes[chunks * self._stride :]):
                 raise files.damaged(entry.shard, "the checksum of its index is wrong")
             self._mapped = self._as_chunks(self._bytes, chunks)
@@ -114,8 +115,10 @@ class LabelReader:
 
     def row(self, row: int) -> Array:
         chunk, within = divmod(row, self._entry.chunk_rows)
-        if not self._files.is_local or self._unchecked[chunk]:
+        if not self._files.is_local:
             return self.take(np.array([row]))[0, ...]
+        if self._unchecked[chunk]:
+            self.check_chunk(chunk)
         value: Array = self._mapped[chunk, within, ...].copy()
         return value
 
@@ -123,8 +126,7 @@ class LabelReader:
         chunks, within = np.divmod(rows, self._entry.chunk_rows)
         if self._files.is_local:
             for chunk in set(chunks[self._unchecked[chunks]].tolist()):
-                self._check(self._bytes[chunk * self._stride : (chunk + 1) * self._stride])
-                self._unchecked[chunk] = False
+                self.check_chunk(chunk)
             values: Array = self._mapped[chunks, within]
             return values
         needed, positions = np.unique(chunks, return_inverse=True)
@@ -133,6 +135,11 @@ class LabelReader:
         for data in fetched:
             self._check(data)
         return np.asarray(self._as_chunks(b"".join(fetched), len(needed))[positions, within])
+
+    def check_chunk(self, chunk: int) -> None:
+        """Check one chunk of a mapped shard."""
+        self._check(self._bytes[chunk * self._stride : (chunk + 1) * self._stride])
+        self._unchecked[chunk] = False
 
     def _check(self, chunk: Any) -> None:
         if len(chunk) != self._stride or not zarr_layout.crc_matches(chunk):

@@ -1,11 +1,11 @@
 """A store as one manifest saw it. Later commits do not change what it reads."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -14,6 +14,7 @@ from hgn_schemas.fields import SUBJECT_FIELDS
 from hgn_schemas.manifest import Manifest, Part
 from hograspnet_io.errors import HgnError
 from hograspnet_io.store.files import StoreFiles
+from hograspnet_io.store.gather import ArrayGather, Picks
 from hograspnet_io.store.labels import Rows
 from hograspnet_io.store.manifest_file import read_manifest
 from hograspnet_io.store.meshes import MeshReader
@@ -30,9 +31,16 @@ class Store:
         self.parts = [self.part_reader(part) for part in self.manifest.parts if part.rows]
         self.starts = list(accumulate((part.entry.rows for part in self.parts), initial=0))
         self.meshes = MeshReader(files)
+        self._starts = np.array(self.starts)
+        self._gathers: dict[str, ArrayGather] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Store, (self.files, self.manifest)
+        # One string of bytes pickles ten times faster than thousands of small objects.
+        return _unpickle, (self.files, self._packed_manifest)
+
+    @cached_property
+    def _packed_manifest(self) -> bytes:
+        return msgspec.msgpack.encode(self.manifest)
 
     def __len__(self) -> int:
         return self.starts[-1]
@@ -90,18 +98,20 @@ class Store:
         position = bisect_right(self.starts, row) - 1
         return self.parts[position], row - self.starts[position]
 
-    def by_part(self, rows: Rows) -> Iterator[tuple[PartReader, Rows, Rows]]:
-        """Yield each part that the rows touch, their positions in `rows`, and its own numbers."""
-        order = np.argsort(rows, kind="stable")
-        ascending = rows[order]
-        bounds = np.searchsorted(ascending, self.starts).tolist()
-        for part, start, low, high in zip(
-            self.parts, self.starts, bounds, bounds[1:], strict=False
-        ):
-            if high > low:
-                yield part, order[low:high], ascending[low:high] - start
+    def pick(self, rows: Rows) -> Picks:
+        return Picks(self._starts, rows)
+
+    def gather(self, name: str) -> ArrayGather:
+        if name not in self._gathers:
+            shape = self.row_shapes[name]
+            self._gathers[name] = ArrayGather(self.parts, name, shape, self.files.is_local)
+        return self._gathers[name]
 
     def subjects(self) -> pa.Table:
         if self.manifest.subjects is None:
             return arrow_schema(SUBJECT_FIELDS).empty_table()
         return read_table(self.files, self.manifest.subjects)
+
+
+def _unpickle(files: StoreFiles, manifest: bytes) -> Store:
+    return Store(files, msgspec.msgpack.decode(manifest, type=Manifest))

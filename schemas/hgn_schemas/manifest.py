@@ -63,6 +63,26 @@ class ImageColumn(msgspec.Struct, frozen=True):
     metadata: tuple[File, ...]
 
 
+class CropCache(msgspec.Struct, frozen=True, kw_only=True):
+    """Training crops cut from a part's images. Whatever rewrites the part leaves this out.
+
+    Attributes:
+        size, around, padding: the crop that it serves, as `to_torch` names them.
+        room: the cut's side over that crop's side.
+        meshes_sha256: of the meshes that placed the cuts, if any did.
+        placement: holds `cache_from_image`, each row's map from the stream's pixels.
+    """
+
+    stream: Name
+    size: Positive
+    around: str
+    padding: float
+    room: float
+    meshes_sha256: str
+    placement: LabelGroup
+    images: tuple[ImageColumn, ...]
+
+
 class PartSplit(msgspec.Struct, frozen=True, omit_defaults=True):
     """One protocol's members in one part. `unsupported` says why there can be none."""
 
@@ -115,6 +135,7 @@ class Part(msgspec.Struct, frozen=True, kw_only=True):
     notes: dict[str, int] = {}
     omitted: tuple[str, ...] = ()
     lacking_context: str = ""
+    crop_cache: CropCache | None = None
 
 
 class Source(msgspec.Struct, frozen=True):

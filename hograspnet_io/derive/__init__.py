@@ -1,0 +1,1 @@
+"""Adding to a store what can be computed from it."""

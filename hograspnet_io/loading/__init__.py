@@ -1,0 +1,1 @@
+"""Turning rows into training batches of NumPy arrays. Nothing here needs PyTorch."""

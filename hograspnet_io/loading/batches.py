@@ -1,0 +1,85 @@
+"""Assembling a batch from the rows of one or more sources."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hograspnet_io.loading.draws import Draws, mixed
+from hograspnet_io.loading.index import Index, Listed
+from hograspnet_io.loading.source import Allocate, Fetched, Source
+from hograspnet_io.row_groups import blank, spread
+from hograspnet_io.store.labels import Array, Rows
+
+Fetch = Callable[[int, Rows], Fetched]
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Samples by index.
+
+    Attributes:
+        members: the rows in each sample, or 0 where a sample is one row with no such axis.
+        valid: the name of the mask of missing members, if any can be missing.
+        slots: in a mixture, the widest shape of one row of each label array.
+    """
+
+    sources: Sequence[Source]
+    index: Index
+    members: int = 0
+    valid: str = ""
+    slots: Mapping[str, tuple[int, ...]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def is_random(self) -> bool:
+        return not isinstance(self.index, Listed) or any(
+            each.recipe.augment for each in self.sources
+        )
+
+    def fetch(self, source: int, rows: Rows) -> Fetched:
+        return self.sources[source].fetch(rows)
+
+    def read(
+        self, draws: Draws, allocate: Allocate = np.empty, fetch: Fetch | None = None
+    ) -> dict[str, Array]:
+        if not len(draws.indices):
+            example = self.read(Draws(np.zeros(1, np.int64), 0))
+            return {name: values[:0] for name, values in example.items()}
+        owners, rows = self.index.resolve(draws.indices, draws.seed)
+        seeds = mixed(draws.seed, draws.indices)
+        if self.slots is None:
+            return self._from_source(0, rows, seeds, allocate, fetch or self.fetch)
+        batch: dict[str, Array] = {}
+        lead = rows.shape
+        extras = frozenset.intersection(*(source.extras for source in self.sources))
+        for source in np.unique(owners).tolist():
+            own = np.flatnonzero(owners == source)
+            piece = self._from_source(source, rows[own], seeds[own], np.empty, fetch or self.fetch)
+            for name, values in piece.items():
+                if name in self.sources[source].extras - extras:
+                    continue
+                if name not in batch:
+                    shape = self.slots.get(name, values.shape[len(lead) :])
+                    batch[name] = blank((*lead, *shape), values.dtype, name)
+                place: Any = (own, *map(slice, values.shape[1:]))
+                batch[name][place] = values
+        return batch | {"source": owners}
+
+    def _from_source(
+        self, number: int, rows: Array, seeds: Array, allocate: Allocate, fetch: Fetch
+    ) -> dict[str, Array]:
+        source = self.sources[number]
+        if self.members:
+            valid = rows >= 0
+            rows, seeds = rows[valid], np.repeat(seeds, valid.sum(axis=1))
+        if not source.recipe.augment:
+            # Evaluation must get the same point cloud every time.
+            seeds = rows.astype(np.uint64)
+        if not self.members:
+            return source.finish(fetch(number, rows), seeds, allocate)
+        batch = spread(source.finish(fetch(number, rows), seeds), valid)
+        return batch | ({self.valid: valid} if self.valid else {})

@@ -1,0 +1,55 @@
+"""The square that a crop shows."""
+
+from collections.abc import Mapping
+from itertools import product
+
+import numpy as np
+
+from hograspnet_io import geometry
+from hograspnet_io.dataset import Dataset
+from hograspnet_io.loading.recipe import Around
+from hograspnet_io.store.labels import Array
+
+_SMALLEST_SIDE_PX = 8
+_DIRECTIONS = np.array(
+    [each for each in product((-2, -1, 0, 1, 2), repeat=3) if np.gcd.reduce(each) == 1], float
+)
+
+
+class Boxes:
+    """Finds each row's square. A row with nothing labelled gets its whole image."""
+
+    def __init__(self, dataset: Dataset, around: Around, padding: float) -> None:
+        self._dataset, self._padding = dataset, padding
+        self._with_object = around == "hand_object"
+        self._outlines: dict[int, Array] = {}
+        self.needs: tuple[str, ...] = ("joints_2d",)
+        if self._with_object:
+            self.needs += ("intrinsics", "object_ids", "camera_from_object")
+
+    def __call__(self, batch: Mapping[str, Array], sizes: Array) -> tuple[Array, Array]:
+        """Return (rows, 2) centres and (rows,) sides, given the images' (rows, 2) sizes."""
+        points = batch["joints_2d"].reshape(len(sizes), -1, 2)
+        if self._with_object:
+            points = np.concatenate([points, self._object_pixels(batch)], axis=1)
+        low, high = np.fmin.reduce(points, axis=1), np.fmax.reduce(points, axis=1)
+        known = np.isfinite(low + high).all(axis=1)
+        sides = np.maximum((high - low).max(axis=1) * self._padding, _SMALLEST_SIDE_PX)
+        centres = np.where(known[:, None], (low + high) / 2, (sizes - 1) / 2)
+        return centres, np.where(known, sides, sizes.max(axis=1))
+
+    def _object_pixels(self, batch: Mapping[str, Array]) -> Array:
+        outlines = np.array(
+            [self._outline(number) for number in batch["object_ids"][:, 0].tolist()]
+        )
+        points = geometry.transform_points(batch["camera_from_object"][:, 0], outlines)
+        return np.where(points[..., 2:] > 0, geometry.project(batch["intrinsics"], points), np.nan)
+
+    def _outline(self, number: int) -> Array:
+        """Stand in for a mesh by its farthest vertex in each of 98 directions."""
+        if number < 0:
+            return np.full(_DIRECTIONS.shape, np.nan)
+        if number not in self._outlines:
+            vertices = self._dataset.mesh(number).vertices
+            self._outlines[number] = vertices[[(vertices @ way).argmax() for way in _DIRECTIONS]]
+        return self._outlines[number]
