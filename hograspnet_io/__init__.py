@@ -10,20 +10,31 @@ from typing import TYPE_CHECKING, Any
 
 from hograspnet_io.errors import CorruptStoreError, HgnError
 from hograspnet_io.locations import Location
+from hograspnet_io.remote.faults import RemoteError
 
 if TYPE_CHECKING:
     from hograspnet_io.dataset import Dataset
 
-__all__ = ["CorruptStoreError", "Dataset", "HgnError", "open"]
+__all__ = ["CorruptStoreError", "Dataset", "HgnError", "RemoteError", "open"]
 
 
-def open(location: Location, *, storage_options: Mapping[str, Any] | None = None) -> "Dataset":
-    """Open a store from a path or an fsspec URL. Only the manifest is read."""
+def open(
+    location: Location,
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+    cache: Location | None = None,
+) -> "Dataset":
+    """Open a store from a path or an fsspec URL. Only the manifest is read.
+
+    Args:
+        storage_options: for the URL's file system, such as credentials.
+        cache: a local folder that keeps what is read from a URL. A local store ignores it.
+    """
     from hograspnet_io.dataset import Dataset
     from hograspnet_io.store.files import StoreFiles
     from hograspnet_io.store.reader import Store
 
-    return Dataset.of(Store(StoreFiles(location, storage_options)))
+    return Dataset.of(Store(StoreFiles(location, storage_options, cache)))
 
 
 # Late, so that the command line starts without NumPy and Arrow.

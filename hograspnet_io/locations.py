@@ -5,9 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from hograspnet_io.errors import HgnError
-
 Location = str | os.PathLike[str]
+
+# On the web a lone user name is often a token. Elsewhere it may be a container's name.
+_SECRETS = re.compile(r"(?<=://)[^/?]*:[^/?]*@|(?:(?<=http://)|(?<=https://))[^/?]*@|\?.*")
 
 
 def is_url(location: Location) -> bool:
@@ -20,17 +21,14 @@ def local_path(location: Location) -> str:
 
 def public_name(url: str) -> str:
     """Drop a URL's password and query, which may hold a token, before it is shown or stored."""
-    return re.sub(r"(?<=://)[^/@]*:[^/@]*@|\?.*", "", url) if is_url(url) else url
+    return _SECRETS.sub("", url) if is_url(url) else url
 
 
 def resolve(location: Location, storage_options: Mapping[str, Any] | None) -> tuple[Any, str]:
-    """Return an fsspec file system and a path in it. The file system is None for a local path."""
+    """Return a `RemoteFileSystem` and a path in it. The file system is None for a local path."""
     if not is_url(location):
         return None, local_path(location)
-    from fsspec.core import url_to_fs
+    from hograspnet_io.remote.file_system import RemoteFileSystem
 
-    try:
-        fs, path = url_to_fs(os.fspath(location), **(storage_options or {}))
-    except (ImportError, ValueError) as error:
-        raise HgnError(f"{public_name(os.fspath(location))}: {error}") from None
-    return fs, path.rstrip("/")
+    fs = RemoteFileSystem(os.fspath(location), storage_options)
+    return fs, fs.path

@@ -10,9 +10,9 @@ from typing import Any
 import pyarrow as pa
 
 from hgn_schemas.manifest import File
-from hograspnet_io.errors import CorruptStoreError
-from hograspnet_io.locations import Location, public_name, resolve
-from hograspnet_io.ranges import read_remote_ranges
+from hograspnet_io.errors import CorruptStoreError, HgnError
+from hograspnet_io.locations import Location, is_url, local_path, public_name, resolve
+from hograspnet_io.remote.store_files import RemoteFiles, WrongSizeError
 
 MAX_OPEN_FILES = 128
 
@@ -20,33 +20,49 @@ MAX_OPEN_FILES = 128
 class StoreFiles:
     """The files below one root. A listed file that is missing or altered raises."""
 
-    def __init__(self, location: Location, storage_options: Mapping[str, Any] | None = None):
+    def __init__(
+        self,
+        location: Location,
+        storage_options: Mapping[str, Any] | None = None,
+        cache: Location | None = None,
+    ):
+        if cache is not None and (not isinstance(cache, str | os.PathLike) or is_url(cache)):
+            raise HgnError("cache must be the path of a local folder.")
         self.fs, self.root = resolve(location, storage_options)
         self.is_local = self.fs is None
         self.name = self.root if self.is_local else public_name(os.fspath(location)).rstrip("/")
+        self._remote: RemoteFiles | None = None
+        if not self.is_local:
+            folder = local_path(cache) if cache else None
+            self._remote = RemoteFiles(self.fs, self.root, folder)
 
     def damaged(self, file: File, cause: str) -> CorruptStoreError:
+        if self._remote:
+            # So that no cache outlives the file's repair.
+            self._remote.forget(file)
         return CorruptStoreError.at(f"{self.name}/{file.path}", cause)
 
     def read_unchecked(self, path: str) -> bytes:
-        with self._open(path) as stream:
-            return bytes(stream.read())
+        if self._remote:
+            return self._remote.read_unlisted(path)
+        with open(f"{self.root}/{path}", "rb") as stream:
+            return stream.read()
 
     def read(self, file: File) -> pa.Buffer:
         """Return a whole file, after checking its digest."""
-        if self.is_local:
-            data = self.map(file)
-        else:
+        if self._remote:
             with self._must_exist(file):
-                data = pa.py_buffer(self.fs.cat_file(f"{self.root}/{file.path}"))
+                data = pa.py_buffer(self._remote.read(file))
+        else:
+            data = self.map(file)
         self._compare(file, hashlib.sha256(data).hexdigest())
         return data
 
     def check(self, file: File) -> None:
-        """Check the digest of a file of any size, in constant memory."""
+        """Check the digest of a file of any size, in constant memory and past any cache."""
         digest = hashlib.sha256()
-        with self._must_exist(file), self._open(file.path) as stream:
-            while block := stream.read(1 << 20):
+        with self._must_exist(file):
+            for block in self._remote.stream(file) if self._remote else self._stream_local(file):
                 digest.update(block)
         self._compare(file, digest.hexdigest())
 
@@ -59,17 +75,16 @@ class StoreFiles:
 
     def read_ranges(self, file: File, ranges: Sequence[tuple[int, int]]) -> Sequence[Any]:
         """Return the bytes of each (offset, length). The caller checks them."""
-        path = f"{self.root}/{file.path}"
         with self._must_exist(file):
-            if not self.is_local:
-                return read_remote_ranges(self.fs, path, ranges)
-            opened = _open_local(self, path)
+            if self._remote:
+                return self._remote.read_ranges(file, ranges)
+            opened = _open_local(self, f"{self.root}/{file.path}")
         return [opened.read_at(length, offset) for offset, length in ranges]
 
-    def _open(self, path: str) -> Any:
-        if self.is_local:
-            return open(f"{self.root}/{path}", "rb")
-        return self.fs.open(f"{self.root}/{path}", "rb")
+    def _stream_local(self, file: File) -> Iterator[bytes]:
+        with open(f"{self.root}/{file.path}", "rb") as stream:
+            while block := stream.read(1 << 20):
+                yield block
 
     def _compare(self, file: File, sha256: str) -> None:
         if sha256 != file.sha256:
@@ -82,6 +97,8 @@ class StoreFiles:
         except FileNotFoundError:
             cause = "it is missing (if `hgn gc` ran since the store was opened, open it again)"
             raise self.damaged(file, cause) from None
+        except WrongSizeError as error:
+            raise self.damaged(file, str(error)) from None
 
 
 # Keyed by the owner too, so that opening a store again never reads a file that was replaced.

@@ -1,0 +1,1 @@
+"""Reading over a network: retries, connections that survive a fork, and caches."""
