@@ -27,14 +27,15 @@ _NULLABLE = {
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Partition:
-    """Rows of one part."""
+    """The view's rows in one part. All share the view, so that a graph pickles it once."""
 
     dataset: Dataset
+    span: slice
     schema: pa.Schema
-    token: tuple[str, int]
+    token: str
 
     def __dask_tokenize__(self) -> tuple[str, int]:
-        return self.token
+        return self.token, self.span.start
 
 
 def to_dask_frame(dataset: Dataset) -> dd.DataFrame:
@@ -44,7 +45,7 @@ def to_dask_frame(dataset: Dataset) -> dd.DataFrame:
     spans = list(pairwise(bounds)) or [(0, 0)]
     frame: dd.DataFrame = dd.from_map(
         _read,
-        [_Partition(dataset[start:stop], schema, (token, start)) for start, stop in spans],
+        [_Partition(dataset, slice(*span), schema, token) for span in spans],
         meta=_to_pandas(schema.empty_table(), rows[:0]),
         divisions=tuple(rows[[*bounds[:-1], -1]].tolist()) if len(rows) else None,
         label="frames",
@@ -64,7 +65,7 @@ def _schema(dataset: Dataset) -> pa.Schema:
 
 
 def _read(partition: _Partition, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    dataset, rows = partition.dataset, partition.dataset.store_rows
+    dataset, rows = partition.dataset, partition.dataset.store_rows[partition.span]
     names = partition.schema.names if columns is None else columns
     schema = pa.schema([partition.schema.field(name) for name in names])
     if not len(rows):

@@ -14,6 +14,7 @@ from hgn_schemas.skeletons import OPENPOSE_HAND
 from hograspnet_io.dataset import Dataset
 from hograspnet_io.errors import HgnError
 from hograspnet_io.lazy.field_array import FieldArray
+from hograspnet_io.store.labels import Array
 
 LABELS = {
     "joint": OPENPOSE_HAND.joints,
@@ -105,17 +106,17 @@ def _image_size(dataset: Dataset) -> tuple[tuple[int, int], bool]:
     return (int(width), int(height)), bool((sizes != (width, height)).any())
 
 
-def _column(dataset: Dataset, field: Field) -> Any:
+def _column(dataset: Dataset, field: Field) -> Array:
     if not len(dataset):
         return np.empty(0, _declared_dtype(field))
-    return dataset.select(field.name).read(slice(None))[field.name]
+    return np.asarray(dataset.select(field.name).read(slice(None))[field.name])
 
 
 def _dtype(dataset: Dataset, field: Field) -> np.dtype[Any]:
     declared = _declared_dtype(field)
     if field.storage == "column" and declared.kind in "iub":
         # Only the values tell whether there are nulls, which need a wider type.
-        return np.dtype(_column(dataset, field).dtype)
+        return _column(dataset, field).dtype
     return declared
 
 
