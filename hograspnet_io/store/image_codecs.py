@@ -14,8 +14,9 @@ from hograspnet_io.store.labels import Array
 # Work is spread over processes, and threads would make the order of blocks vary.
 blosc.use_threads = False
 
-# On real depth, level 2 in one block is smaller than the PNG and decodes five times faster.
-_LEVEL = 2
+# Depth is encoded once and decoded in every epoch. On real frames LZ4 takes 15% more room than
+# zstd, and decodes in under half the time: a tenth of the PNG's. Masks are quick either way.
+_COMPRESSORS = {"depth": ("lz4hc", 3), "mask": ("zstd", 2)}
 _BLOCK_BYTES = 1 << 20
 JPEG_START = b"\xff\xd8"
 _BASELINE_FRAME_HEADER = b"\xff\xc0"
@@ -32,9 +33,10 @@ class EncodedImage(NamedTuple):
 def blosc_metadata(field: Field) -> dict[str, Any]:
     """Describe `encode_raster` as a Zarr codec."""
     itemsize = np.dtype(field.dtype).itemsize
+    name, level = _COMPRESSORS[field.storage]
     configuration = {
-        "cname": "zstd",
-        "clevel": _LEVEL,
+        "cname": name,
+        "clevel": level,
         "shuffle": "shuffle" if itemsize > 1 else "noshuffle",
         "typesize": itemsize,
         "blocksize": _BLOCK_BYTES,
@@ -47,7 +49,8 @@ def encode_raster(field: Field, pixels: Array) -> EncodedImage:
     exact = pixels.astype(np.dtype(field.dtype).newbyteorder("<"), "C", "safe", copy=False)
     shuffle = blosc.SHUFFLE if exact.itemsize > 1 else blosc.NOSHUFFLE
     height, width = exact.shape
-    data = blosc.compress(exact, b"zstd", _LEVEL, shuffle, _BLOCK_BYTES)
+    name, level = _COMPRESSORS[field.storage]
+    data = blosc.compress(exact, name.encode(), level, shuffle, _BLOCK_BYTES)
     return EncodedImage(data, width, height)
 
 

@@ -158,5 +158,5 @@ class ColumnWriter:
 def _cost(task: ShardTask) -> float:
     """Guess well enough that the short tasks come last, and workers finish together."""
     width, height = task.layouts[0].stream.size or (1, 1)
-    weights = {"depth": 5, "mask": 1.5, "colour": 1}
+    weights = {"depth": 8, "mask": 1.5, "colour": 1}
     return width * height * sum(weights[layout.field.storage] for layout in task.layouts)
