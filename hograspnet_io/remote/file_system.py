@@ -152,9 +152,12 @@ class RemoteFileSystem:
         elif self._protocol in ("http", "https"):
             from aiohttp import ClientTimeout
 
+            given = options.get("client_kwargs") or {}
             options["client_kwargs"] = {
                 "timeout": ClientTimeout(sock_connect=15, sock_read=30),
-                **(options.get("client_kwargs") or {}),
+                **given,
+                # Ranges of a compressed reply would count its bytes, and not the file's.
+                "headers": {"Accept-Encoding": "identity", **dict(given.get("headers") or {})},
             }
         return options
 
