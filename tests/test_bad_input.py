@@ -126,6 +126,10 @@ def test_damaged_masks_that_come_later_leave_the_rows_alone(download, tmp_path):
     remove(archive, next(iter(files_of(archive))))
     assert convert(archive, store).code == 1
     assert content(store) == before
+    assert convert(archive, store, "--skip-bad").code == 0
+    assert len(keys_of(store)) == len(before["frames"])
+    assert len(opened(store).where(has_hand_mask=False)) == len(opened(store).skipped) == 1
+    assert hgn("verify", store, "--source", archive, "--workers", 1).code == 0
 
 
 def test_subject_with_no_sound_row(download, tmp_path):

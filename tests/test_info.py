@@ -96,7 +96,7 @@ def test_unlisted_files_are_counted_and_left(own_store):
     stray = own_store / "parts" / "S01" / "stray"
     stray.write_bytes(b"12345")
     assert summary_of(own_store)["unlisted"] == {"files": 1, "bytes": 5}
-    assert "1 file superseded or half-staged; `hgn gc` deletes them." in lines_of(own_store)
+    assert "1 file superseded or half-staged. `hgn gc` deletes them," in lines_of(own_store)
     assert stray.exists()
 
 

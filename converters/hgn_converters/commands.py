@@ -1,5 +1,6 @@
 """`hgn convert` and `hgn synth`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -62,6 +63,9 @@ def convert(
         )
     except DamagedSourceError as error:
         show(error.report)
+        raise
+    except KeyboardInterrupt:
+        print("Interrupted. The same command resumes.", file=sys.stderr)
         raise
     show(report)
 

@@ -86,6 +86,8 @@ class Converter(ABC):
     image_kinds: ClassVar[Mapping[str, ImageKind]] = {}
     # If so, an image with no label file is a fault. Otherwise it is counted and left out.
     labels_every_image: ClassVar[bool] = False
+    # If so, replacing a shared file outdates the labels that were converted with the old one.
+    labels_use_shared_context: ClassVar[bool] = False
 
     @abstractmethod
     def describe(self, edition: str = "") -> DatasetInfo:
@@ -116,6 +118,10 @@ class Converter(ABC):
     def part_of_archive(self, name: str) -> str | None:
         """Name the only part that an archive with this file name should hold."""
         return None
+
+    def kinds_of_archive(self, name: str) -> tuple[str, ...]:
+        """Name the kinds of file that an archive with this name should hold, if it tells."""
+        return ()
 
     def read_images(
         self, kind: str, data: bytes, size: Size, row: Row

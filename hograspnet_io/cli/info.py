@@ -79,7 +79,8 @@ def _show_splits(summary: dict[str, Any]) -> None:
 
 def _show_caveats(summary: dict[str, Any]) -> None:
     def faults(entries: list[dict[str, str]]) -> str:
-        return first_lines(("{archive}: {member}: {cause}".format(**entry) for entry in entries), 5)
+        named = ((entry["archive"], entry["member"], entry["cause"]) for entry in entries)
+        return first_lines((": ".join(filter(None, parts)) for parts in named), 5)
 
     if summary["notes"]:
         show("\nNoticed while converting:")
@@ -91,4 +92,5 @@ def _show_caveats(summary: dict[str, Any]) -> None:
         show(f"\nINCOMPLETE: converting {name} failed. Repeat it with good files or --skip-bad.")
         show(faults(entries))
     if unlisted := summary.get("unlisted", {}).get("files"):
-        show(f"\n{counted(unlisted, 'file')} superseded or half-staged; `hgn gc` deletes them.")
+        show(f"\n{counted(unlisted, 'file')} superseded or half-staged. `hgn gc` deletes them,")
+        show("and with them the work that an interrupted conversion would resume from.")

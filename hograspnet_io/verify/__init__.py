@@ -5,6 +5,7 @@ from functools import partial
 from hgn_schemas.manifest import File, files_in
 from hograspnet_io.errors import HgnError
 from hograspnet_io.progress import Progress
+from hograspnet_io.remote.faults import RemoteError
 from hograspnet_io.splits.membership import read_protocol
 from hograspnet_io.store.files import StoreFiles
 from hograspnet_io.store.part import PartReader
@@ -59,6 +60,8 @@ def _check_files(files: StoreFiles, batch: list[File]) -> tuple[int, dict[File, 
     for file in batch:
         try:
             files.check(file)
+        except RemoteError:
+            raise
         except HgnError as error:
             damaged[file] = str(error)
         except OSError as error:
@@ -69,6 +72,8 @@ def _check_files(files: StoreFiles, batch: list[File]) -> tuple[int, dict[File, 
 def _part_faults(store: Store, part: PartReader) -> list[str]:
     try:
         faults = list(schema_faults(store.info, part)) or list(geometry_faults(store.info, part))
+    except RemoteError:
+        raise
     except HgnError as error:
         faults = [str(error)]
     return [f"Part {part.entry.name}: {fault}" for fault in faults]

@@ -116,10 +116,11 @@ class Part(msgspec.Struct, frozen=True, kw_only=True):
 
     Attributes:
         members: a Parquet table of the source files that the rows came from.
-        skipped: a Parquet table of the faults of the rows that were left out.
+        skipped: a Parquet table of the faults of the rows and images that were left out.
         notes: what conversion noticed and accepted, with the number of rows.
         omitted: label fields that were left out on request.
-        lacking_context: if shared files such as calibration were missing, a digest of the rest.
+        lacking_context: if shared files such as calibration were missing, a digest of the rest;
+            `replaced` if they have changed since.
     """
 
     name: Name
@@ -173,7 +174,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         split_members: each custom protocol's table of members.
         context: a Parquet table of small source files that all parts share, such as calibration.
         skipped: damaged archives, meshes and shared files that were left out on request.
-        unfinished: parts whose last conversion failed, each with its first faults.
+        unfinished: parts and archives whose conversion failed, each with its first faults.
     """
 
     format: Literal["hgn-store"] = "hgn-store"

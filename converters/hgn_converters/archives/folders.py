@@ -35,7 +35,8 @@ def folder_entries(source: Source) -> Iterator[Entry]:
                 inner.append(f"{folder}{child.name}/")
             elif child.is_file():
                 status = child.stat()
-                yield Entry(folder + child.name, status.st_size, status.st_mtime_ns)
+                # Unpacking sets the time of modification back, and nothing can set this one.
+                yield Entry(folder + child.name, status.st_size, status.st_ctime_ns)
             else:
                 yield Entry(
                     folder + child.name, 0, 0, problem="it is a broken link or special file"

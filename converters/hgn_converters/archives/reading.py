@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from isal import isal_zlib
+from msgspec.structs import replace
 
-from hgn_converters.archives.source import Entry, Source
-from hgn_converters.archives.zips import unzip
+from hgn_converters.archives.source import Entry, Source, UnreadableSourceError
+from hgn_converters.archives.zips import body_of, unzip
 from hograspnet_io.errors import DamagedMemberError
 from hograspnet_io.ranges import read_remote_ranges
 
@@ -25,6 +26,17 @@ def read_entries(source: Source, entries: Sequence[Entry]) -> Iterator[bytes | D
             yield _checked(source, entry, next(spans))
         except DamagedMemberError as error:
             yield error
+
+
+def check_names(source: Source, entries: Sequence[Entry]) -> None:
+    """Make sure that these files of a zip are not ones of ours whose names were damaged."""
+    heads = [replace(entry, span=min(entry.span, 30 + 4 * len(entry.path))) for entry in entries]
+    spans = _remote_spans(source, heads) if source.fs else _local_spans(source, heads)
+    for entry, span in zip(entries, spans, strict=True):
+        try:
+            body_of(entry, span)
+        except DamagedMemberError:
+            raise UnreadableSourceError("its directory is damaged", entry.path) from None
 
 
 def _checked(source: Source, entry: Entry, span: Any) -> bytes:

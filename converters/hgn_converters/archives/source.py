@@ -35,6 +35,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
         stamp: changes whenever the content may have.
         offset, span: where its bytes lie in the archive; for a zip, from its local header.
         problem: why it must not be read.
+        name_crc32: in a zip, of the name's bytes, which the member's own header repeats.
     """
 
     path: str
@@ -45,6 +46,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     span: int = 0
     deflated: bool = False
     problem: str = ""
+    name_crc32: int = 0
 
 
 # Reads an entry of a stream. It can be called only before the next entry is asked for.

@@ -2,6 +2,7 @@
 
 import struct
 import zipfile
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,8 @@ from hograspnet_io.errors import DamagedMemberError
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _LONGEST_HEADER = _LOCAL_HEADER.size + 2 * 0xFFFF
-_ENCRYPTED = 1
+_DIRECTORY_ENTRY = b"PK\x01\x02"
+_ENCRYPTED, _UTF8 = 1, 1 << 11
 
 
 def zip_entries(source: Source) -> Iterator[Entry]:
@@ -26,7 +28,10 @@ def zip_entries(source: Source) -> Iterator[Entry]:
         raise UnreadableSourceError("not a whole zip archive (bytes are missing from it)")
     ends = [member.header_offset for member in members[1:]] + [source.size]
     for member, end in zip(members, ends, strict=False):
-        if member.filename.endswith(("/", "\\")):
+        # The directory has no checksum, and one wrong length hides the entries that follow.
+        if _DIRECTORY_ENTRY in member.comment or _DIRECTORY_ENTRY in member.extra:
+            raise UnreadableSourceError("its directory is damaged", member.filename)
+        if member.filename.endswith(("/", "\\")) and not member.file_size:
             continue
         # Deflate never doubles a file, so the stated sizes cannot make a read much larger.
         longest = _LONGEST_HEADER + min(member.compress_size, 2 * member.file_size + 64)
@@ -39,6 +44,9 @@ def zip_entries(source: Source) -> Iterator[Entry]:
             max(min(end - member.header_offset, longest), 0),
             member.compress_type == zipfile.ZIP_DEFLATED,
             _problem(member),
+            zlib.crc32(
+                member.orig_filename.encode("utf-8" if member.flag_bits & _UTF8 else "cp437")
+            ),
         )
 
 
@@ -50,15 +58,23 @@ def _problem(member: zipfile.ZipInfo) -> str:
     return ""
 
 
-def unzip(entry: Entry, span: Any) -> bytes:
-    """Return the content within an entry's span, never inflating past its stated size."""
+def body_of(entry: Entry, span: Any) -> memoryview:
+    """Return what follows an entry's own header, which must agree with the directory."""
     try:
         signature, name_length, extra_length = _LOCAL_HEADER.unpack_from(span)
     except struct.error:
         signature = b""
     if signature != b"PK\x03\x04":
         raise DamagedMemberError("its header in the archive is damaged")
-    body = memoryview(span)[_LOCAL_HEADER.size + name_length + extra_length :]
+    rest = memoryview(span)[_LOCAL_HEADER.size :]
+    if zlib.crc32(rest[:name_length]) != entry.name_crc32:
+        raise DamagedMemberError("its name in the archive's directory is damaged")
+    return rest[name_length + extra_length :]
+
+
+def unzip(entry: Entry, span: Any) -> bytes:
+    """Return the content within an entry's span, never inflating past its stated size."""
+    body = body_of(entry, span)
     if not entry.deflated:
         return bytes(body[: entry.size])
     try:

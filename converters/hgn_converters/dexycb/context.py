@@ -24,6 +24,7 @@ class Meta(msgspec.Struct):
     mano_sides: tuple[Literal["left", "right"]]
     mano_calib: list[str] = []
     extrinsics: str = ""
+    num_frames: int = 0
 
     def __post_init__(self) -> None:
         if not 0 <= self.ycb_grasp_ind < len(self.ycb_ids):

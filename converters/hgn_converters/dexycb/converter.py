@@ -91,6 +91,7 @@ class DexYCB(Converter):
         ),
     }
     labels_every_image = True
+    labels_use_shared_context = True
 
     def describe(self, edition: str = "") -> DatasetInfo:
         return _INFO

@@ -37,6 +37,8 @@ def read_labels(files: Iterable[tuple[str, bytes]], context: Mapping[str, Any]) 
         if not keys:
             continue
         blocks.append(block)
+        if len(keys) < meta.num_frames:
+            labels.notes["their camera has fewer frames than meta.yml's num_frames"] += len(keys)
         for name, values in _columns(keys, take, camera, meta).items():
             columns[name] += values
         labels.subjects[take.partition("/")[0]] = {}

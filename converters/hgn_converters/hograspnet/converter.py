@@ -81,6 +81,9 @@ class HOGraspNet(Converter):
     def part_of_archive(self, name: str) -> str | None:
         return names.part_of_archive(name)
 
+    def kinds_of_archive(self, name: str) -> tuple[str, ...]:
+        return names.kinds_of_archive(name)
+
     def read_labels(self, files: Iterable[tuple[str, bytes]], context: Mapping[str, Any]) -> Labels:
         return labels.read_labels(files)
 

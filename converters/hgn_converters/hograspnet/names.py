@@ -34,7 +34,13 @@ _MESH_FILES = {
         ("-TPO-T-NORM.jpg", "normal_map"),
     )
 }
-_ARCHIVE = re.compile(r"GraspNet_S(\d{1,3})_[1-4]_", re.IGNORECASE | re.ASCII)
+_ARCHIVE = re.compile(r"GraspNet_S(\d{1,3})_([1-4])_", re.IGNORECASE | re.ASCII)
+_KINDS_BY_ARCHIVE = {
+    "1": ("rgb", "depth"),
+    "2": (LABELS,),
+    "3": ("hand_mask", "obj_mask"),
+    "4": ("rgb_crop", "rgb_aug", "depth_crop"),
+}
 
 
 class Take(NamedTuple):
@@ -84,6 +90,11 @@ def path_of(kind: str, key: str) -> str:
 def part_of_archive(name: str) -> str | None:
     found = _ARCHIVE.search(name)
     return subject_name(int(found[1])) if found else None
+
+
+def kinds_of_archive(name: str) -> tuple[str, ...]:
+    found = _ARCHIVE.search(name)
+    return _KINDS_BY_ARCHIVE[found[2]] if found else ()
 
 
 @lru_cache(1024)

@@ -10,11 +10,13 @@ import pyarrow as pa
 
 from hgn_converters.pipeline.image_tasks import ShardRows, ShardTask, WrittenShards
 from hgn_converters.pipeline.job import Job, digest_of, read_receipt
-from hgn_converters.pipeline.members import Member, Origins, origins_of
+from hgn_converters.pipeline.members import Checksums, Member, Origins, origins_of
 from hgn_schemas.fields import Field
 from hgn_schemas.manifest import Fault, ImageColumn
 from hograspnet_io.store.image_reader import ImageReader
 from hograspnet_io.store.image_writer import ColumnLayout, finish_column, shard_rows_for
+
+UNEVEN = "this row's images differ in size"
 
 
 class Columns(NamedTuple):
@@ -32,11 +34,11 @@ class Columns(NamedTuple):
 
 @dataclass
 class Written:
-    """`checksums` holds the CRC-32 of each member that was converted, by its kind and key."""
+    """`checksums` covers each member that was converted."""
 
     columns: Columns
     faults: list[Fault] = field(default_factory=list)
-    checksums: dict[tuple[str, str], int] = field(default_factory=dict)
+    checksums: Checksums = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class ColumnWriter:
                 entries[column.stream, column.field] = column
             written.faults += (fault for result in own for fault in result.faults)
             found = zip(keys, (crc32 for result in own for crc32 in result.checksums), strict=True)
-            written.checksums |= {(kind, key): crc32 for key, crc32 in found if crc32 is not None}
+            written.checksums[kind] = {key: crc32 for key, crc32 in found if crc32 is not None}
         for stream in self.job.converter.describe().streams:
             if stream.size is None:
                 written.faults += self._uneven_rows(stream.name, written.columns, fresh)
@@ -95,7 +97,7 @@ class ColumnWriter:
                 sizes[present] = own[present]
         for key in map(columns.keys.__getitem__, np.flatnonzero(uneven).tolist()):
             newest = [fresh[kind][key] for kind in kinds if key in fresh.get(kind, ())][-1]
-            yield newest.fault(self.origins, "this row's images differ in size")
+            yield newest.fault(self.origins, UNEVEN)
 
     def _tasks(
         self,

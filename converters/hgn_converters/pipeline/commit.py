@@ -8,10 +8,12 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from hgn_converters.interface import LABELS
 from hgn_converters.pipeline.inventory import part_order
 from hgn_converters.pipeline.job import Job
 from hgn_converters.pipeline.part import PartOutcome
 from hgn_converters.pipeline.shared import SharedContext, stored_context, write_context
+from hgn_converters.pipeline.unfinished import Progression
 from hgn_schemas.dataset import DatasetInfo
 from hgn_schemas.fields import FIELDS, SUBJECT_FIELDS, Field
 from hgn_schemas.manifest import Fault, File, Manifest, MeshEntry, Part, Source
@@ -19,8 +21,6 @@ from hograspnet_io.errors import CorruptStoreError, HgnError
 from hograspnet_io.splits.assignment import split_manifest, write_split_manifest
 from hograspnet_io.store.reader import Store
 from hograspnet_io.store.tables import arrow_schema, write_table
-
-_FAULTS_KEPT = 20
 
 
 def format_held(manifest: Manifest) -> str | None:
@@ -39,7 +39,6 @@ class Changes:
 
     Attributes:
         context: the shared files that it was given.
-        settled: parts that need no more work, whether or not they changed.
         skipped: damaged sources and shared files that it was told to leave out.
     """
 
@@ -49,7 +48,7 @@ class Changes:
     meshes: Mapping[str, MeshEntry]
     context: Mapping[str, bytes]
     sources: Sequence[Source]
-    settled: Collection[str]
+    progression: Progression
     skipped: Sequence[Fault]
 
     def apply(self, current: Manifest) -> Manifest:
@@ -69,12 +68,11 @@ class Changes:
                 splits[name] = write_split_manifest(
                     job.root, split_manifest(name, protocol, members)
                 )
-        failed = {
-            each.name: tuple(each.faults[:_FAULTS_KEPT]) for each in self.outcomes if each.faults
-        }
-        unfinished = {
-            name: faults for name, faults in current.unfinished.items() if name not in self.settled
-        }
+        unfinished, given_up = self.progression.apply(current.unfinished)
+        if job.converter.labels_use_shared_context and any(
+            context[key] != stored[key] for key in stored
+        ):
+            parts = self._outdate(parts, unfinished)
         objects = (
             {**current.objects, **self.meshes}
             if job.replace
@@ -94,8 +92,24 @@ class Changes:
             if changed or context != stored
             else current.subjects,
             context=write_context(job.root, context) if context != stored else current.context,
-            skipped=self._skipped(current),
-            unfinished=dict(sorted((unfinished | failed).items())),
+            skipped=tuple(sorted({*self._skipped(current), *given_up})),
+            unfinished=unfinished,
+        )
+
+    def _outdate(
+        self, parts: Sequence[Part], unfinished: dict[str, tuple[Fault, ...]]
+    ) -> tuple[Part, ...]:
+        """Mark the parts whose labels were made with shared files that this run replaces."""
+        renewed = {each.name for each in self.outcomes if LABELS in each.kinds}
+        stale = Fault("", "", "", "its calibration was replaced; convert its labels again", LABELS)
+        for part in parts:
+            if part.name not in renewed:
+                unfinished[part.name] = (*unfinished.get(part.name, ()), stale)
+        return tuple(
+            part
+            if part.name in renewed
+            else msgspec.structs.replace(part, lacking_context="replaced")
+            for part in parts
         )
 
     def _info(self, current: Manifest) -> DatasetInfo | None:
@@ -123,8 +137,10 @@ class Changes:
         return {name: fields[name] for name in dict.fromkeys([*FIELDS, *fields]) if name in fields}
 
     def _sources(self, current: Manifest, changed: Collection[str]) -> tuple[Source, ...]:
-        # After a replacement, an earlier source's files may no longer be the ones in the store.
-        replaced = set(changed) if self.job.replace else set()
+        # An earlier source may have files for the new rows, or files that have been replaced.
+        replaced = (
+            set(changed) if self.job.replace else {o.name for o in self.outcomes if o.new_rows}
+        )
         earlier = (
             msgspec.structs.replace(each, used_up=each.used_up and replaced.isdisjoint(each.parts))
             for each in current.sources

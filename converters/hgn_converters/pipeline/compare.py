@@ -32,6 +32,7 @@ from hograspnet_io.store.reader import Store
 from hograspnet_io.workers import Workers
 
 _IMAGE_BATCH = 512
+_UNCONVERTED = "unconverted"
 # Far below any measurement, and above the rounding by which two machines may differ.
 _TOLERANCE = 1e-9
 
@@ -89,6 +90,8 @@ def compare_with_sources(
     }
     shares = ", ".join(f"{found.compared[what]:,} of {n:,} {what}" for what, n in totals.items())
     remarks = [f"Compared with the sources: {shares}."]
+    if unconverted := found.compared.pop(_UNCONVERTED, 0):
+        remarks.append(f"{unconverted:,} image files are of fields that were not converted.")
     if absent:
         remarks.append(f"In the sources and not in the store: {', '.join(absent)}.")
     faults = [str(fault) for fault in sorted(found.faults)]
@@ -105,17 +108,27 @@ def _compare_part(
     reader = PartReader(*part)
     rows = {key: row for row, key in enumerate(reader.column("key").to_pylist())}
     skipped = {fault.key for fault in reader.skipped()}
+    known = {(fault.kind, fault.key) for fault in reader.skipped()}
     labels = plan.supplied[LABELS]
     lost = (member for key, member in labels.items() if key not in rows and key not in skipped)
     faults = [member.fault(plan.origins, "its row is not in the store") for member in lost]
     yield _Findings(faults + [f for f in plan.faults if f.key not in skipped], Counter())
-    tasks = label_tasks(converter, plan, (labels[key] for key in labels if key in rows), context)
+    tasks = label_tasks(
+        converter,
+        plan,
+        (labels[key] for key in labels if key in rows and (LABELS, key) not in known),
+        context,
+    )
     for differing, refused, count in workers.map(partial(_compare_labels, part), tasks):
         faults = [labels[key].fault(plan.origins, _differs(name)) for key, name in differing]
         yield _Findings(faults + refused, Counter({"rows of labels": count}))
     batches = []
     for kind in converter.image_kinds:
-        own = [(rows[key], member) for key, member in plan.supplied[kind].items() if key in rows]
+        own = [
+            (rows[key], member)
+            for key, member in plan.supplied[kind].items()
+            if key in rows and (kind, key) not in known
+        ]
         batches += [own[start : start + _IMAGE_BATCH] for start in range(0, len(own), _IMAGE_BATCH)]
     yield from workers.map(partial(_compare_images, converter, part, plan.origins), batches)
 
@@ -166,6 +179,10 @@ def _compare_images(
         reader.images(stream, f.name) for f in fields if (stream, f.name) in reader.image_columns
     ]
     found = _Findings([], Counter())
+    for row, member in batch:
+        if not all(column.lengths[row] for column in columns):
+            found.faults.append(member.fault(origins, "its row lacks this image; convert it again"))
+    found.compared[_UNCONVERTED] += len(batch) * (not columns)
     batch = [(row, member) for row, member in batch if any(each.lengths[row] for each in columns)]
     contents = read_members(origins, [member for _, member in batch])
     for (row, member), data in zip(batch, contents, strict=True):

@@ -47,8 +47,7 @@ class Inventory:
         """Survey sources and the archives in them, except those to put aside."""
         fresh = []
         for source in sources:
-            named_for = self._surveyor.converter.part_of_archive(source.name)
-            if named_for and not self._surveyor.selection.wants_part(named_for):
+            if not self._surveyor.selection.wants_archive(self._surveyor.converter, source.name):
                 self.not_asked_for.append(source)
             elif put_aside(source):
                 self.put_aside.append(source)

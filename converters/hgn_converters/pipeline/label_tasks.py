@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from hgn_converters.interface import CONTEXT, Converter, Labels
-from hgn_converters.pipeline.members import Member, Origins, origins_of, read_members
+from hgn_converters.interface import CONTEXT, LABELS, Converter, Labels
+from hgn_converters.pipeline.members import Checksums, Member, Origins, origins_of, read_members
 from hgn_converters.pipeline.plan import Plan
 from hgn_converters.pipeline.shared import SharedContext
 from hgn_converters.pipeline.survey import append_scratch
@@ -25,11 +25,11 @@ _BATCH = msgspec.msgpack.Decoder(tuple[list[Member], list[Member]])
 
 
 class ReadBatch(NamedTuple):
-    """`checksums` holds the CRC-32 of each file that could be read, by its kind and key."""
+    """`checksums` covers each file that could be read."""
 
     labels: Labels
     faults: list[Fault]
-    checksums: dict[tuple[str, str], int]
+    checksums: Checksums
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class LabelTask:
     def read(self) -> ReadBatch:
         rows, about_takes = _BATCH.decode(self.members)
         faults: list[Fault] = []
-        checksums: dict[tuple[str, str], int] = {}
+        checksums: Checksums = {LABELS: {}, CONTEXT: {}}
         takes: dict[str, Any] = {}
         broken: dict[str, tuple[Member, DamagedMemberError]] = {}
         for member, data in zip(about_takes, read_members(self.origins, about_takes), strict=True):
@@ -52,7 +52,7 @@ class LabelTask:
                 if isinstance(data, DamagedMemberError):
                     raise data
                 takes[member.key] = self.converter.read_context(member.key, data)
-                checksums[CONTEXT, member.key] = member.crc32_of(data)
+                checksums[CONTEXT][member.key] = member.crc32_of(data)
             except DamagedMemberError as error:
                 broken[member.key] = member, error
 
@@ -63,7 +63,7 @@ class LabelTask:
                 elif isinstance(data, DamagedMemberError):
                     faults.append(member.fault(self.origins, data))
                 else:
-                    checksums[member.kind, member.key] = member.crc32_of(data)
+                    checksums[LABELS][member.key] = member.crc32_of(data)
                     yield member.key, data
 
         context = ChainMap(takes, SharedContext(self.converter, self.shared))  # type: ignore[arg-type]

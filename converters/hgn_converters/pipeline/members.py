@@ -13,9 +13,11 @@ from hgn_converters.archives.source import Entry, Source
 from hgn_schemas.manifest import Fault, File
 from hograspnet_io.errors import DamagedMemberError
 from hograspnet_io.store.files import StoreFiles
-from hograspnet_io.store.tables import read_table, write_table
+from hograspnet_io.store.tables import read_table, write_row_groups
 
 Origins = Mapping[int, Source]
+# The CRC-32 of files, by their kind and key.
+Checksums = dict[str, dict[str, int]]
 
 
 class Member(msgspec.Struct, array_like=True, gc=False):
@@ -79,13 +81,10 @@ def read_records(files: StoreFiles, file: File) -> Records:
 
 
 def write_records(root: Path, part: str, records: Records) -> File:
-    kinds: list[str] = []
-    keys: list[str] = []
-    rows: list[Record] = []
-    for kind, by_key in sorted(records.items()):
-        own = sorted(by_key)
-        kinds += [kind] * len(own)
-        keys += own
-        rows += map(by_key.__getitem__, own)
-    columns = [kinds, keys, *([row[place] for row in rows] for place in range(3))]
-    return write_table(root, f"parts/{part}/members.parquet", pa.table(columns, schema=_RECORDS))
+    def tables() -> Iterator[pa.Table]:
+        for kind, by_key in sorted(records.items()):
+            if keys := sorted(by_key):
+                facts = zip(*map(by_key.__getitem__, keys), strict=True)
+                yield pa.table([[kind] * len(keys), keys, *facts], schema=_RECORDS)
+
+    return write_row_groups(root, f"parts/{part}/members.parquet", _RECORDS, tables())

@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 
 from hgn_converters.interface import CONTEXT, LABELS
-from hgn_converters.pipeline.columns import Columns, ColumnWriter, Written
+from hgn_converters.pipeline.columns import UNEVEN, Columns, ColumnWriter, Written
 from hgn_converters.pipeline.inventory import Supply
 from hgn_converters.pipeline.job import Job, digest_of, read_receipt, write_receipt
 from hgn_converters.pipeline.label_tasks import StagedBatch, label_tasks, stage_labels
-from hgn_converters.pipeline.members import Member, Records, read_records, write_records
-from hgn_converters.pipeline.part_files import write_frames, write_labels, write_skipped
+from hgn_converters.pipeline.members import Checksums, Member, Records, read_records, write_records
+from hgn_converters.pipeline.pairing import delivery_notes, keys_having, pairing_faults
+from hgn_converters.pipeline.part_files import moved_rows, write_frames, write_labels, write_skipped
 from hgn_converters.pipeline.plan import plan_part, refuse_changes
 from hgn_converters.pipeline.rows import RowPool
 from hgn_schemas.manifest import Fault, Part, files_in
@@ -21,11 +22,14 @@ from hograspnet_io.errors import CorruptStoreError
 from hograspnet_io.keys import key_order, keys_sha256
 from hograspnet_io.store.part import PartReader
 
-UNLABELLED = "without labels"
-
 
 class PartOutcome(msgspec.Struct):
-    """`part` is null if nothing is to be committed: nothing changed, or there were `faults`."""
+    """`part` is null if nothing is to be committed: nothing changed, or there were `faults`.
+
+    Attributes:
+        kinds: the kinds of file that the run had for its rows.
+        moved: how many stored rows changed their split, by protocol.
+    """
 
     name: str
     part: Part | None = None
@@ -33,6 +37,8 @@ class PartOutcome(msgspec.Struct):
     new_rows: int = 0
     new_images: int = 0
     passed_over: dict[str, int] = {}
+    kinds: set[str] = set()
+    moved: dict[str, int] = {}
     editions: set[str] = set()
     subjects: dict[str, dict[str, Any]] = {}
 
@@ -67,7 +73,7 @@ class _PartBuild:
         self._job, self._name, self._writer = job, name, writer
         self._plan = plan_part(supply, job.workers)
         self._faults = list(self._plan.faults)
-        self._checksums: dict[tuple[str, str], int] = {}
+        self._checksums: Checksums = defaultdict(dict)
         self._drafts: Columns = Columns([], {})
         self._records: Records = defaultdict(dict)
         self._known: list[Fault] = []
@@ -87,17 +93,19 @@ class _PartBuild:
         self._omitted = sorted(omitted & set(self._base.entry.omitted) if self._base else omitted)
 
     def run(self) -> PartOutcome:
-        job, base = self._job, self._base
+        job, base, plan = self._job, self._base, self._plan
         if not job.replace:
-            refuse_changes(self._plan, self._records, job.workers)
+            refuse_changes(plan, self._records, job.workers)
         staged = self._stage_labels()
         pool = RowPool(job.converter, base, staged)
         old = Columns(pool.base_keys, base.image_columns if base else {})
         self._faults += self._lasting_image_faults()
-        self._check_pairing(pool, old)
-        keys = sorted(pool.positions.keys() - {fault.key for fault in self._faults}, key=key_order)
+        absent = {fault.key for fault in self._known} - pool.positions.keys()
+        faulty = {fault.key for fault in self._faults} | absent
+        self._faults += pairing_faults(job, plan, pool, old, faulty)
+        keys = self._sound_keys(pool)
         fresh = {kind: self._fresh_images(kind, keys, old) for kind in job.converter.image_kinds}
-        outcome = PartOutcome(self._name, passed_over=dict(self._plan.passed_over))
+        outcome = PartOutcome(self._name, passed_over=dict(+plan.passed_over))
 
         # Even a part that will fail has its sound shards written, for the next run to pick up.
         written = self._write_images(old, pool, keys, fresh)
@@ -107,17 +115,27 @@ class _PartBuild:
         if new_faults and not job.skip_bad:
             outcome.faults = sorted(new_faults)
             return outcome
-        if written.faults:
-            self._drafts = written.columns
-            keys = sorted(set(keys) - {fault.key for fault in written.faults}, key=key_order)
+        if written.faults and (sound := self._sound_keys(pool)) != keys:
+            self._drafts, keys = written.columns, sound
             written = self._write_images(self._drafts, pool, keys, {})
 
         kept = set(keys)
         outcome.new_rows = len(kept.difference(pool.base_keys))
-        outcome.new_images = sum(len(kept.intersection(members)) for members in fresh.values())
+        outcome.new_images = sum(
+            len(kept.intersection(self._checksums[kind], fresh[kind])) for kind in fresh
+        )
+        if keys or self._faults:
+            outcome.kinds = {kind for kind, members in plan.supplied.items() if members}
         new_labels = keys != pool.base_keys or any(map(pool.is_fresh, keys))
-        if new_labels or outcome.new_images or not set(self._faults) <= set(self._known):
+        new_takes = keys and plan.supplied[CONTEXT].keys() - self._records[CONTEXT].keys()
+        if (
+            new_labels
+            or new_takes
+            or outcome.new_images
+            or not set(self._faults) <= set(self._known)
+        ):
             outcome.part = self._write_part(pool, staged, written.columns, new_labels)
+            outcome.moved = moved_rows(job, base, outcome.part) if base and not job.replace else {}
             for each in staged:
                 outcome.subjects |= each.batch.labels.subjects
                 if each.batch.labels.columns["key"]:
@@ -125,6 +143,12 @@ class _PartBuild:
         for each in staged:
             each.path.unlink()
         return outcome
+
+    def _sound_keys(self, pool: RowPool) -> list[str]:
+        """A row that is already stored stays, without the file that is at fault."""
+        refused = {fault.key for fault in self._faults}.difference(pool.base_keys)
+        refused |= {fault.key for fault in self._faults if fault.cause == UNEVEN}
+        return sorted(pool.positions.keys() - refused, key=key_order)
 
     def delete_drafts(self, part: Part) -> None:
         """Free the shards that still held damaged rows. They were never live."""
@@ -134,10 +158,10 @@ class _PartBuild:
 
     def _stage_labels(self) -> list[StagedBatch]:
         job, base = self._job, self._base
-        members = self._plan.supplied[LABELS]
+        settled = {fault.key for fault in self._faults if fault.kind == LABELS}
         if base and not job.replace and not self._is_outdated(base.entry):
-            stored = set(base.column("key").to_pylist())
-            members = {key: member for key, member in members.items() if key not in stored}
+            settled.update(base.column("key").to_pylist())
+        members = {k: each for k, each in self._plan.supplied[LABELS].items() if k not in settled}
         tasks = label_tasks(job.converter, self._plan, members.values(), job.context)
         placed = [(job.scratch / f"{self._name}-{n}.labels", task) for n, task in enumerate(tasks)]
         # Where label files hold images too, the time goes into those, and they are counted there.
@@ -147,7 +171,7 @@ class _PartBuild:
         staged = job.workers.map(stage, placed, lambda _: self._writer.advance(share))
         for each in staged:
             self._faults += each.batch.faults
-            self._checksums |= each.batch.checksums
+            self._remember(each.batch.checksums)
         return staged
 
     def _is_outdated(self, entry: Part) -> bool:
@@ -155,61 +179,22 @@ class _PartBuild:
         return more_context or list(entry.omitted) != self._omitted
 
     def _lasting_image_faults(self) -> list[Fault]:
-        """A row that was skipped for an image stays out until another copy of that comes."""
+        """An image that was skipped is not tried again until another copy of it comes."""
         return [
             fault
             for fault in self._known
-            if fault.kind not in (LABELS, CONTEXT) and not self._job.replace
+            if fault.kind not in (LABELS, CONTEXT)
             if (member := self._plan.supplied[fault.kind].get(fault.key)) is None
-            or member.copy_stamp(self._plan.origins) == fault.stamp
+            or (member.copy_stamp(self._plan.origins) == fault.stamp and not self._job.replace)
         ]
-
-    def _check_pairing(self, pool: RowPool, old: Columns) -> None:
-        """Find images that have no label, and labels whose image should have come and did not."""
-        converter, plan = self._job.converter, self._plan
-        refused = {
-            fault.key for fault in (*self._faults, *self._known) if fault.key not in pool.positions
-        }
-        sound = pool.positions.keys() - {fault.key for fault in self._faults}
-        # Labels that come with the images show how much of the part this delivery covers.
-        covered = sound & plan.supplied[LABELS].keys() if plan.supplied[LABELS] else sound
-        for kind, (stream, _, _) in converter.image_kinds.items():
-            members = plan.supplied[kind]
-            if kind == LABELS or not members:
-                continue
-            orphans = sorted(members.keys() - pool.positions.keys() - refused)
-            if converter.labels_every_image and plan.supplied[LABELS]:
-                self._faults += (
-                    members[key].fault(plan.origins, "its label file is missing") for key in orphans
-                )
-            elif orphans:
-                plan.passed_over[UNLABELLED] += len(orphans)
-            lacking = sorted(covered - members.keys())
-            if lacking := lacking and sorted(set(lacking) - self._keys_having(kind, old)):
-                # Where a cut cannot be placed, the source had no way to make it either.
-                placed = pool.frames(lacking)[f"{stream}_x"].is_valid().to_pylist()
-                archive = plan.origins[next(iter(members.values())).origin].name
-                cause = "it is missing, though its label is there"
-                self._faults += (
-                    Fault(key, archive, converter.path_of(kind, key), cause, kind)
-                    for key, is_placed in zip(lacking, placed, strict=True)
-                    if is_placed
-                )
-
-    def _keys_having(self, kind: str, old: Columns) -> set[str]:
-        job = self._job
-        stream = job.converter.image_kinds[kind].stream
-        having = [
-            old.keys_with(job, stream, f) for f in job.selection.image_fields(job.converter, kind)
-        ]
-        return set.intersection(*having) if having else set(old.keys)
 
     def _fresh_images(self, kind: str, keys: Iterable[str], old: Columns) -> dict[str, Member]:
         job, members = self._job, self._plan.supplied[kind]
         if not members or not job.selection.image_fields(job.converter, kind):
             return {}
-        having = set() if job.replace else self._keys_having(kind, old)
-        return {key: members[key] for key in keys if key in members and key not in having}
+        settled = set() if job.replace else keys_having(job, kind, old)
+        settled |= {fault.key for fault in self._faults if fault.kind == kind}
+        return {key: members[key] for key in keys if key in members and key not in settled}
 
     def _write_images(
         self, old: Columns, pool: RowPool, keys: Sequence[str], fresh: dict[str, dict[str, Member]]
@@ -217,8 +202,13 @@ class _PartBuild:
         if not keys:
             return Written(Columns([], {}))
         written = self._writer.write(old, pool.frames(keys), fresh)
-        self._checksums |= written.checksums
+        self._remember(written.checksums)
         return written
+
+    def _remember(self, checksums: Checksums) -> None:
+        for kind, by_key in checksums.items():
+            self._checksums[kind] |= by_key
+        checksums.clear()
 
     def _write_part(
         self, pool: RowPool, staged: Sequence[StagedBatch], columns: Columns, new_labels: bool
@@ -235,24 +225,19 @@ class _PartBuild:
             inputs = self._writer.lineage, keys, self._omitted, job.context_digest
             digest = digest_of(
                 inputs,
-                [self._checksums.get((LABELS, key)) for key in keys],
+                [self._checksums[LABELS].get(key) for key in keys],
                 list(records[CONTEXT].values()),
             )
             labels = (write_labels(job, f"parts/{self._name}/labels-{digest}.zarr", pool, keys),)
 
-        renewed = {fault.key for fault in self._faults}
-        skipped = (
-            {*self._faults, *(f for f in self._known if f.key not in renewed | kept)}
-            if self._known
-            else set(self._faults)
-        )
+        renewed = {fault.key for fault in self._faults} | kept
+        skipped = {*self._faults, *(fault for fault in self._known if fault.key not in renewed)}
         has_old_rows = not all(map(pool.is_fresh, keys))
         notes = Counter(base.notes if base and has_old_rows else {})
         for each in staged:
             notes.update(each.batch.labels.notes)
-        for source in self._plan.origins.values():
-            if job.converter.part_of_archive(source.name) not in (None, self._name):
-                notes[f"{source.name} holds folders named for {self._name}"] = len(keys)
+        for note in delivery_notes(job, self._name, self._plan, takes):
+            notes[note] = len(keys)
         lacking = job.context_digest * any(each.batch.labels.lacks_context for each in staged)
         return Part(
             name=self._name,
@@ -264,7 +249,7 @@ class _PartBuild:
             splits=splits,
             members=write_records(job.root, self._name, records),
             skipped=write_skipped(job, self._name, skipped),
-            skipped_rows=len({fault.key for fault in skipped}),
+            skipped_rows=len({fault.key for fault in skipped} - kept),
             notes=dict(sorted(notes.items())),
             omitted=base.omitted if base and has_old_rows else tuple(self._omitted),
             lacking_context=base.lacking_context if base and has_old_rows else lacking,
@@ -276,11 +261,12 @@ class _PartBuild:
         for kind in (LABELS, CONTEXT):
             for key, member in supplied[kind].items():
                 records[kind].setdefault(key, (member.entry.size, None, member.entry.stamp))
-        for (kind, key), crc32 in self._checksums.items():
-            entry = supplied[kind][key].entry
-            records[kind][key] = entry.size, crc32, entry.stamp
+        for kind, by_key in self._checksums.items():
+            for key, crc32 in by_key.items():
+                entry = supplied[kind][key].entry
+                records[kind][key] = entry.size, crc32, entry.stamp
         live = kept | set(map(self._job.converter.take_of, kept))
-        for by_key in records.values():
-            for key in by_key.keys() - live:
-                by_key[key] = by_key[key][0], None, by_key[key][2]
+        for own in records.values():
+            for key in own.keys() - live:
+                own[key] = own[key][0], None, own[key][2]
         return records

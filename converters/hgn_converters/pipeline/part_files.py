@@ -5,18 +5,20 @@ from collections.abc import Collection, Sequence
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hgn_converters.pipeline.job import Job
 from hgn_converters.pipeline.rows import RowPool
 from hgn_schemas.dataset import Stream
 from hgn_schemas.fields import Field
-from hgn_schemas.manifest import Fault, File, ImageColumn, LabelGroup, PartSplit
+from hgn_schemas.manifest import Fault, File, ImageColumn, LabelGroup, Part, PartSplit
 from hograspnet_io.keys import keys_sha256
 from hograspnet_io.splits import assignment
 from hograspnet_io.store.frames import box_fields, frames_table, presence_field, split_field
 from hograspnet_io.store.image_reader import ImageReader
 from hograspnet_io.store.labels import write_label_group
-from hograspnet_io.store.tables import write_table
+from hograspnet_io.store.part import PartReader
+from hograspnet_io.store.tables import read_table, write_table
 
 
 def write_labels(job: Job, group: str, pool: RowPool, keys: Sequence[str]) -> LabelGroup:
@@ -75,3 +77,16 @@ def write_skipped(job: Job, part: str, faults: Collection[Fault]) -> File | None
         return None
     table = pa.Table.from_pylist(msgspec.to_builtins(sorted(faults)))
     return write_table(job.root, f"parts/{part}/skipped.parquet", table)
+
+
+def moved_rows(job: Job, base: PartReader, part: Part) -> dict[str, int]:
+    """Count the stored rows that a take's late arrival puts into another split."""
+    if not (base.entry.rows and part.rows):
+        return {}
+    before, after = base.frames(), read_table(job.files, part.frames)
+    after = after.take(pc.index_in(before["key"], after["key"]))
+    columns = {protocol: split_field(protocol).name for protocol in part.splits}
+    moved = {
+        p: pc.sum(pc.not_equal(before[name], after[name])).as_py() for p, name in columns.items()
+    }
+    return {protocol: rows for protocol, rows in moved.items() if rows}

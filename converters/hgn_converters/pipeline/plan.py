@@ -28,7 +28,11 @@ def plan_part(supply: Supply, workers: Workers) -> Plan:
     """Settle duplicates. The same file in two sources is harmless; any other repeat is a fault."""
     plan = Plan(supply.origins)
     repeats = []
+    texts: dict[str, str] = {}
     for member in supply.members:
+        # A subject has up to 300,000 files, and every kind repeats the same keys.
+        member.kind = texts.setdefault(member.kind, member.kind)
+        member.key = texts.setdefault(member.key, member.key)
         first = plan.supplied[member.kind].setdefault(member.key, member)
         if first is not member:
             repeats.append((first, member))

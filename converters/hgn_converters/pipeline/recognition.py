@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from hgn_converters.archives.source import Source
 from hgn_converters.pipeline.inventory import Inventory
 from hgn_converters.pipeline.job import Job
-from hgn_converters.pipeline.part import UNLABELLED, PartOutcome
+from hgn_converters.pipeline.pairing import UNLABELLED
+from hgn_converters.pipeline.part import PartOutcome
 from hgn_converters.pipeline.selection import Selection
 from hgn_converters.pipeline.survey import SHARED
 from hgn_schemas import manifest as stored
@@ -17,7 +18,7 @@ def record_of(
 ) -> stored.Source | None:
     """Find the record of this very archive, if reading it again could change nothing."""
     # A skipped row may come back with the help of any source of its part.
-    open_parts = {part.name for part in manifest.parts if part.skipped_rows}
+    open_parts = {part.name for part in manifest.parts if part.skipped}
     for record in manifest.sources:
         if (
             record.used_up
@@ -48,13 +49,14 @@ def require_something_to_do(
 ) -> None:
     found = {part for survey in inventory.surveys for part in inventory.parts_of(survey)}
     found |= {part for record in recognised for part in record.parts}
+    if any(survey.fault for survey in inventory.surveys):
+        return  # that is the thing to report
     if missing := job.selection.subjects_missing_from(found):
         raise HgnError(
             f"The sources hold nothing of subject {', '.join(missing)}. "
             "Check --subjects, which takes numbers, names or ranges, such as 1-10,74."
         )
-    unreadable = any(survey.fault for survey in inventory.surveys)
-    if not (found or recognised or has_shared_files or unreadable):
+    if not (found or recognised or has_shared_files):
         raise HgnError(
             f"{', '.join(source.label for source in inventory.sources[:3])}: no file here is "
             f"{job.converter.describe().title}'s. Give its archives, or the folders that they "

@@ -43,6 +43,19 @@ class Report:
     faults: list[Fault] = field(default_factory=list)
     failed_parts: list[str] = field(default_factory=list)
 
+    def raise_if_failed(self) -> None:
+        if self.faults:
+            raise DamagedSourceError(self)
+        if not self.rows and self.skipped:
+            raise HgnError(
+                f"No sound row is left, so the store is empty:\n{first_lines(self.skipped)}"
+            )
+        if not self.rows and self.unlabelled:
+            raise HgnError(
+                f"The sources hold images of {', '.join(self.unlabelled)} and no labels, which "
+                "define the rows. Give the labels too, or convert them first."
+            )
+
     def __str__(self) -> str:
         lines = []
         if self.converted:
@@ -94,14 +107,26 @@ def report_run(
                 f"Noticed in {counted(rows, 'row')} of {outcome.name}: {note}."
                 for note, rows in outcome.part.notes.items()
             )
+            report.remarks += (
+                f"{counted(rows, 'stored row')} of {outcome.name} moved to another split of "
+                f"{protocol}, which goes by the takes that the subject has."
+                for protocol, rows in outcome.moved.items()
+            )
         else:
             (report.unchanged if outcome.name in parts else report.unlabelled).append(outcome.name)
     waiting = (p.name for p in after.parts if p.lacking_context not in ("", job.context_digest))
     if names := ", ".join(waiting):
         report.remarks.append(
-            f"{names} came before shared files such as calibration. To fill in the fields that "
-            "need those, convert the labels again."
+            f"{names} came before the store's present calibration. To fill in or renew the "
+            "fields that need it, convert the labels again."
         )
+    if absent := [name for name in job.selection.fields if name not in after.fields]:
+        report.remarks.append(f"No source gave {', '.join(absent)}.")
+    if earlier := after.unfinished.keys() - {
+        *report.failed_parts,
+        *(s.fault.archive for s in inventory.surveys if s.fault),
+    }:
+        report.remarks.append(f"INCOMPLETE: {', '.join(sorted(earlier))}. `hgn info` says why.")
     if info.synthetic:
         report.remarks.append("This data is synthetic.")
     return report

@@ -22,12 +22,12 @@ from hgn_converters.pipeline.job import Job, digest_of
 from hgn_converters.pipeline.objects import MeshTask
 from hgn_converters.pipeline.part import PartOutcome, convert_part
 from hgn_converters.pipeline.plan import plan_part
-from hgn_converters.pipeline.report import DamagedSourceError, Report, report_run
+from hgn_converters.pipeline.report import Report, report_run
 from hgn_converters.pipeline.selection import Selection
 from hgn_converters.pipeline.shared import stored_context, supplied_context
 from hgn_converters.pipeline.survey import SHARED, Surveyor
+from hgn_converters.pipeline.unfinished import Progression
 from hgn_schemas.manifest import Fault, Manifest
-from hograspnet_io.errors import HgnError
 from hograspnet_io.locations import Location
 from hograspnet_io.progress import Progress
 from hograspnet_io.store.files import StoreFiles
@@ -75,8 +75,7 @@ def convert(
                 name, converter, selection, skip_bad, replace, writer, pool, Progress(progress)
             )
             report = run.convert(opened, rivals)
-    if report.faults:
-        raise DamagedSourceError(report)
+    report.raise_if_failed()
     return report
 
 
@@ -146,27 +145,28 @@ class _Run:
         outcomes += (PartOutcome(name, faults=own) for name, own in held.items())
         outcomes.sort(key=lambda outcome: part_order(outcome.name))
         stored_meshes = {} if self.replace else before.objects
-        meshes, mesh_faults = MeshTask.of(converter, shared).write(writer.root, stored_meshes)
+        mesh_task = MeshTask.of(converter, shared)
+        if mesh_task.members:
+            self.progress.say("Reading meshes.")
+        meshes, mesh_faults = mesh_task.write(writer.root, stored_meshes)
         faults += mesh_faults
 
         accepted = [fault for fault in faults if self.skip_bad or fault in before.skipped]
-        settled = {each.name for each in outcomes if not each.faults}
-        settled |= {part for source in recognised for part in source.parts}
+        refused = sorted(set(faults) - set(accepted))
         records = recognition.source_records(inventory, outcomes, faults, self.selection)
-        changes = Changes(self.format, job, outcomes, meshes, supplied, records, settled, accepted)
+        sound = {source.name for source in (*records, *recognised)}
+        progression = Progression(job, outcomes, refused, sound, {*mesh_task.members, *supplied})
+        changes = Changes(
+            self.format, job, outcomes, meshes, supplied, records, progression, accepted
+        )
         after = writer.commit(changes.apply)
-        for name in settled & staging.keys():
+        for name in staging.keys() - {each.name for each in outcomes if each.faults}:
             shutil.rmtree(writer.root / staging[name])
         report = report_run(job, inventory, outcomes, after)
         report.meshes = len(meshes)
         report.recognised = [source.name for source in recognised]
         report.skipped += accepted
-        report.faults = sorted({*report.faults, *faults} - set(accepted))
-        if not after.parts and not report.faults and report.unlabelled:
-            raise HgnError(
-                f"The sources hold images of {', '.join(report.unlabelled)} and no labels, which "
-                "define the rows. Give the labels too, or convert them first."
-            )
+        report.faults = sorted({*report.faults, *refused})
         return report
 
     def _held_back(self, inventory: Inventory, before: Manifest) -> dict[str, list[Fault]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from hgn_converters.interface import Converter
+from hgn_converters.interface import LABELS, Converter
 from hgn_schemas.fields import Field
 from hograspnet_io.errors import HgnError
 from hograspnet_io.keys import subject_number
@@ -52,6 +52,16 @@ class Selection:
     def image_fields(self, converter: Converter, kind: str) -> tuple[Field, ...]:
         fields = converter.image_kinds[kind].fields
         return tuple(field for field in fields if not self.fields or field.name in self.fields)
+
+    def wants_kind(self, converter: Converter, kind: str) -> bool:
+        is_image = kind in converter.image_kinds and kind != LABELS
+        return not is_image or bool(self.image_fields(converter, kind))
+
+    def wants_archive(self, converter: Converter, name: str) -> bool:
+        """Judge by name alone, so that an archive that is not needed is not even listed."""
+        part, kinds = converter.part_of_archive(name), converter.kinds_of_archive(name)
+        has_use = not kinds or any(self.wants_kind(converter, kind) for kind in kinds)
+        return has_use and (not part or self.wants_part(part))
 
     def omitted_labels(self, converter: Converter) -> set[str]:
         if not self.fields:

@@ -11,6 +11,7 @@ import msgspec
 from isal import isal_zlib
 
 from hgn_converters.archives.listing import list_files
+from hgn_converters.archives.reading import check_names
 from hgn_converters.archives.source import (
     ARCHIVE_NAME,
     Entry,
@@ -28,7 +29,8 @@ SHARED = ""
 NOT_ASKED_FOR = "not asked for"
 SIZE_LIMITS = {LABELS: 4 << 20, CONTEXT: 4 << 20, MESH: 512 << 20}
 IMAGE_SIZE_LIMIT = 64 << 20
-_HELD_MEMBERS = 50_000
+_NAMES_CHECKED = 1000
+_HELD_MEMBERS = 10_000
 _HELD_BYTES = 16 << 20
 
 
@@ -76,11 +78,8 @@ class Surveyor:
         survey = Survey(number)
         sorter = _Sorter(self, survey)
         converter, selection = self.converter, self.selection
-        unwanted = {
-            kind
-            for kind in converter.image_kinds
-            if kind != LABELS and not selection.image_fields(converter, kind)
-        }
+        unwanted = {k for k in converter.image_kinds if not selection.wants_kind(converter, k)}
+        strangers: list[Entry] = []
         named_for = converter.part_of_archive(source.name)
         wanted = {SHARED: True}
         told = time.monotonic()
@@ -100,6 +99,8 @@ class Surveyor:
                 if claim is None:
                     self._refuse_other_formats(source, path, entry)
                     reason = "not used by this format"
+                    if len(strangers) < _NAMES_CHECKED:
+                        strangers.append(entry)
                 else:
                     if claim.part not in wanted:
                         names = filter(None, (claim.part, named_for))
@@ -110,6 +111,15 @@ class Surveyor:
                     reason = NOT_ASKED_FOR
                 survey.passed_over[reason] += 1
                 survey.examples.setdefault(reason, f"{source.name}: {entry.path}")
+            if source.container == "zip":
+                check_names(source, strangers)
+            if (
+                named_for
+                and source.container != "folder"
+                and not survey.sizes
+                and not survey.passed_over[NOT_ASKED_FOR]
+            ):
+                raise UnreadableSourceError(f"it holds none of {named_for}'s files")
         except UnreadableSourceError as error:
             where = f"at or after {error.member}" if error.member else ""
             survey.fault = Fault("", source.name, where, f"{error}; download it again")
