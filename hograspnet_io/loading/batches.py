@@ -55,19 +55,35 @@ class Batches:
             return self._from_source(0, rows, seeds, allocate, fetch or self.fetch)
         batch: dict[str, Array] = {}
         lead = rows.shape
-        extras = frozenset.intersection(*(source.extras for source in self.sources))
+        extras = sorted(frozenset().union(*(source.extras for source in self.sources)))
         for source in np.unique(owners).tolist():
             own = np.flatnonzero(owners == source)
             piece = self._from_source(source, rows[own], seeds[own], np.empty, fetch or self.fetch)
+            piece = self._with_extras(piece, extras, rows[own] >= 0, source)
             for name, values in piece.items():
-                if name in self.sources[source].extras - extras:
-                    continue
                 if name not in batch:
                     shape = self.slots.get(name, values.shape[len(lead) :])
                     batch[name] = blank((*lead, *shape), values.dtype, name)
                 place: Any = (own, *map(slice, values.shape[1:]))
                 batch[name][place] = values
         return batch | {"source": owners}
+
+    def _with_extras(
+        self, piece: dict[str, Array], extras: Sequence[str], valid: Array, source: int
+    ) -> dict[str, Array]:
+        """Give a source that moves nothing the fields by which the others say that they did."""
+        size, count = self.sources[source].size or (0, 0), int(valid.sum())
+        unmoved = {
+            "image_from_stream": np.eye(3, dtype=np.float32),
+            "mirrored": np.array(False),
+            "mask_known": np.ones(size[::-1], bool),
+        }
+        for name in extras:
+            # Taken out and put back, so that every batch has its fields in one order.
+            if (values := piece.pop(name, None)) is None:
+                values = spread({name: np.repeat(unmoved[name][None], count, 0)}, valid)[name]
+            piece[name] = values
+        return piece
 
     def _from_source(
         self, number: int, rows: Array, seeds: Array, allocate: Allocate, fetch: Fetch

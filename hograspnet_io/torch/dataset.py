@@ -20,7 +20,7 @@ from hograspnet_io.loading.recipe import Recipe
 from hograspnet_io.loading.source import Source
 from hograspnet_io.splits.groups import group_rows
 from hograspnet_io.store.labels import Rows
-from hograspnet_io.torch.tensors import SampleOf, Stacked, Tensors, read_tensors
+from hograspnet_io.torch.tensors import Sample, Stacked, Tensors, read_tensors
 
 _DECODED_AT_ONCE = 32
 
@@ -47,7 +47,8 @@ class TorchDataset(data.Dataset[Tensors]):
         return len(self.batches)
 
     def __getitem__(self, index: SupportsIndex) -> Tensors:
-        return dict(self.__getitems__([operator.index(index)])[0])
+        sample: Sample = self.__getitems__([operator.index(index)])[0]
+        return sample
 
     def __getitems__(self, indices: Sequence[int]) -> Stacked:
         chosen = np.asarray(indices, np.int64)
@@ -81,7 +82,7 @@ class TorchDataset(data.Dataset[Tensors]):
         return f"<{titles} for PyTorch: {len(self):,} samples of {', '.join(sources[0].names)}>"
 
 
-class ChunkedSamples(data.IterableDataset[SampleOf]):
+class ChunkedSamples(data.IterableDataset[Sample]):
     """Each sample once in an epoch, shared out among a DataLoader's workers."""
 
     def __init__(self, batches: Batches, shuffle: bool, chunks: Chunks) -> None:
@@ -92,7 +93,7 @@ class ChunkedSamples(data.IterableDataset[SampleOf]):
     def __len__(self) -> int:
         return len(self._batches)
 
-    def __iter__(self) -> Iterator[SampleOf]:
+    def __iter__(self) -> Iterator[Sample]:
         _refuse_ranks()
         worker = data.get_worker_info()
         # Workers share a seed that is new in each epoch, unless they persist; then this counts.

@@ -1,7 +1,7 @@
 """Handing whole batches through a DataLoader, with no copy and no work for each sample."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,49 +75,45 @@ def _typed(data: torch.Tensor, shape: tuple[int, ...], dtype: Any) -> torch.Tens
     return data.view(getattr(torch, np.dtype(dtype).name)).view(shape)
 
 
-class SampleOf(Mapping[str, Any]):
-    """One sample of a batch that is already stacked."""
-
-    def __init__(self, tensors: Tensors, position: int) -> None:
-        self.tensors, self.position = tensors, position
-
-    def __getitem__(self, name: str) -> Any:
-        return self.tensors[name][self.position]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.tensors)
-
-    def __len__(self) -> int:
-        return len(self.tensors)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
+class Sample(dict[str, Any]):
+    """A dict that collates as our batches do: text stays in lists, with samples outermost."""
 
 
-class Stacked(Sequence[SampleOf]):
+class Stacked(Sequence[Sample]):
     """To a `collate_fn` of your own this is a list of samples. The default one unwraps it."""
 
     def __init__(self, tensors: Tensors, length: int) -> None:
         self.tensors, self._length = tensors, length
+        self._handed_out: dict[int, tuple[Sample, Tensors]] = {}
 
     def __len__(self) -> int:
         return self._length
 
     def __getitem__(self, position: Any) -> Any:
         chosen = range(self._length)[position]
-        if isinstance(chosen, int):
-            return SampleOf(self.tensors, chosen)
-        return [SampleOf(self.tensors, each) for each in chosen]
+        if not isinstance(chosen, int):
+            return [self[each] for each in chosen]
+        if chosen not in self._handed_out:
+            values = {name: stacked[chosen] for name, stacked in self.tensors.items()}
+            self._handed_out[chosen] = Sample(values), values
+        return self._handed_out[chosen][0]
+
+    @property
+    def is_unchanged(self) -> bool:
+        return all(
+            sample.keys() == first.keys() and all(sample[name] is first[name] for name in first)
+            for sample, first in self._handed_out.values()
+        )
 
 
-def _collate(samples: Sequence[SampleOf], *, collate_fn_map: Any = None) -> Tensors:
-    if isinstance(samples, Stacked):
+def _collate(samples: Sequence[Sample], *, collate_fn_map: Any = None) -> Tensors:
+    if isinstance(samples, Stacked) and samples.is_unchanged:
         return samples.tensors
     columns = {name: [sample[name] for sample in samples] for name in samples[0]}
     return {
-        name: default_collate(values) if isinstance(values[0], torch.Tensor) else values
+        name: values if isinstance(values[0], str | list | None) else default_collate(values)
         for name, values in columns.items()
     }
 
 
-default_collate_fn_map[SampleOf] = _collate
+default_collate_fn_map[Sample] = _collate
