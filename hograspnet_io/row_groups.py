@@ -10,7 +10,7 @@ import numpy as np
 from hograspnet_io.dataset import Dataset, torch_dataset
 from hograspnet_io.errors import HgnError
 from hograspnet_io.samples import Sample
-from hograspnet_io.splits.groups import group_rows
+from hograspnet_io.splits.groups import Groups, group_rows
 from hograspnet_io.store.labels import Array, Rows
 from hograspnet_io.stored_images import as_objects
 
@@ -39,8 +39,9 @@ class RowGroups:
         return {name: values[0] for name, values in self.read([operator.index(index)]).items()}
 
     def read(self, indices: Iterable[int] | slice) -> Sample:
-        chosen = indices if isinstance(indices, slice) else np.fromiter(indices, np.int64)
-        rows = self.store_rows[chosen]
+        """Read many samples, given as positions, a slice or a boolean mask."""
+        chosen = indices if isinstance(indices, slice) else np.array(list(indices))
+        rows = self.store_rows[chosen if isinstance(chosen, slice) or len(chosen) else slice(0)]
         valid = rows >= 0
         batch = self.dataset.read(
             self.dataset.store_rows.searchsorted(rows[valid].astype(np.uint32))
@@ -58,10 +59,11 @@ class RowGroups:
 
 
 def across_views(dataset: Dataset) -> RowGroups:
-    takes, cameras, frames, names = _identities(dataset)
+    takes, cameras, frames, names = _identities(dataset, by_camera=True)
     instants, sample = np.unique(takes * (frames.max(initial=0) + 1) + frames, return_inverse=True)
     table = np.full((len(instants), len(names)), -1, np.int32)
     table[sample, cameras] = dataset.store_rows
+    _require_distinct(dataset, np.count_nonzero(table >= 0) == len(dataset))
     # Takes are numbered as they occur, so samples keep to the store's order.
     return RowGroups(dataset, table, tuple(names))
 
@@ -69,7 +71,7 @@ def across_views(dataset: Dataset) -> RowGroups:
 def across_time(dataset: Dataset, length: int, step: int, stride: int) -> RowGroups:
     if min(map(operator.index, (length, step, stride))) < 1:
         raise HgnError("A window's length, step and stride must each be 1 or more.")
-    takes, cameras, frames, names = _identities(dataset)
+    takes, cameras, frames, names = _identities(dataset, "camera" in dataset.store.column_names)
     last = int(frames.max(initial=0))
     if (length - 1) * step > last or not len(dataset):
         return RowGroups(dataset, np.empty((0, length), np.int32))
@@ -77,6 +79,7 @@ def across_time(dataset: Dataset, length: int, step: int, stride: int) -> RowGro
     moments = (takes * len(names) + cameras) * (2 * last + step + 2) + frames
     order = moments.argsort(kind="stable")
     moments = moments[order]
+    _require_distinct(dataset, bool(np.diff(moments).all()))
     starts, members = np.arange(len(moments)), [np.arange(len(moments))]
     for place in range(1, length):
         wanted = moments[starts] + place * step
@@ -89,15 +92,16 @@ def across_time(dataset: Dataset, length: int, step: int, stride: int) -> RowGro
     return RowGroups(dataset, dataset.store_rows[order][table].astype(np.int32))
 
 
-def _identities(dataset: Dataset) -> tuple[Array, Array, Array, list[str]]:
+def _identities(dataset: Dataset, by_camera: bool) -> tuple[Array, Array, Array, list[str]]:
     """Number each row's take and camera, and give its frame, counted from the lowest."""
     store, rows = dataset.store, dataset.store_rows
-    for name in ("sequence", "camera", "frame"):
+    for name in ("sequence", "frame", *["camera"] * by_camera):
         if name not in store.column_names or store.column(name).null_count:
             raise HgnError(
                 f"{store.info.title} does not give every row's {name}, so rows cannot be grouped."
             )
-    takes, cameras = group_rows(store, "sequence"), group_rows(store, "camera")
+    takes = group_rows(store, "sequence")
+    cameras = group_rows(store, "camera") if by_camera else Groups(np.zeros(len(store), int), [""])
     frames = store.column("frame").to_numpy()[rows].astype(np.int64)
     by_name = np.argsort(np.argsort(cameras.values))
     return (
@@ -106,6 +110,14 @@ def _identities(dataset: Dataset) -> tuple[Array, Array, Array, list[str]]:
         frames - frames.min(initial=0),
         sorted(cameras.values),
     )
+
+
+def _require_distinct(dataset: Dataset, is_distinct: bool) -> None:
+    if not is_distinct:
+        raise HgnError(
+            f"Some rows of {dataset.info.title} have the same sequence, camera and frame, so they "
+            "cannot be grouped. Keep one of each with .where()."
+        )
 
 
 def spread(batch: Mapping[str, Any], valid: Array) -> dict[str, Array]:

@@ -56,6 +56,8 @@ def draw_move(
         turn[:, 1, 0] = np.sin(angles)
         turn[:, 0, 1] = -turn[:, 1, 0]
         turn[mirrored, :, 0] *= -1
+    # A row whose camera is unknown still has pixels to move.
+    aspects = np.where(np.isfinite(aspects), aspects, 1)
     pixels = turn.copy()
     pixels[:, 0, 1] /= aspects
     pixels[:, 1, 0] *= aspects

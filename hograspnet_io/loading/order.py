@@ -58,7 +58,7 @@ class Order:
             indices = own[cuts[0] : cuts[-1]]
             if self.shuffle:
                 indices = indices[permutation(joined_seed(seed, self.rank, cuts[0]), len(indices))]
-            pieces = np.split(indices, np.subtract(cuts[1:-1], cuts[0], dtype=int))
+            pieces = np.split(indices, [cut - cuts[0] for cut in cuts[1:-1]])
             if left := pieces[max(done - low, 0) :]:
                 yield [Draws(piece, seed) for piece in left]
 

@@ -5,6 +5,11 @@ import numpy as np
 
 from hograspnet_io.store.labels import Array
 
+# OpenCV stops after five rounds by default, which leaves a wide lens's corners a pixel off.
+_UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-4)
+# OpenCV 4 takes criteria only under this other name.
+_undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
+
 
 def sample_points(
     depth: Array, mask: Array, intrinsics: Array, distortion: Array | None, count: int, seed: int
@@ -25,6 +30,13 @@ def sample_points(
         rays = pixels @ np.linalg.inv(intrinsics).T
     else:
         rays = np.ones((count, 3))
-        rays[:, :2] = cv2.undistortPoints(pixels[:, None, :2].copy(), intrinsics, distortion)[:, 0]
+        rays[:, :2] = _undistort(
+            pixels[:, None, :2].copy(),
+            intrinsics,
+            distortion,
+            R=None,
+            P=None,
+            criteria=_UNTIL_EXACT,
+        )[:, 0]
     points: Array = rays * depth[window][rows, columns, None]
     return points

@@ -120,8 +120,10 @@ class Recipe:
         ):
             if getattr(self, name) not in allowed:
                 raise HgnError(f"{name} is one of {allowed}, not {getattr(self, name)!r}.")
-        if not 0 < self.padding <= 100 or self.points < 0:
-            raise HgnError("padding must be above 0 and at most 100, and points 0 or more.")
+        if not 0 < self.padding <= 100:
+            raise HgnError(f"padding must be above 0 and at most 100, not {self.padding}.")
+        if self.points is True or not isinstance(self.points, Integral) or self.points < 0:
+            raise HgnError(f"points is a number of points, such as 1024, not {self.points!r}.")
         if not isinstance(self.augment, Augment | None):
             raise HgnError("augment is True, False or an Augment(...).")
         if self.cache and not self.crop:

@@ -1,5 +1,6 @@
 """A DataLoader that shares an epoch among ranks, and resumes in the middle of one."""
 
+import operator
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -46,13 +47,17 @@ class Loader(data.DataLoader[Tensors]):
             raise HgnError("Loader takes the result of .to_torch(), .balanced() or mix().")
         if taken := [name for name in _OURS_TO_SET if name in options]:
             raise HgnError(f"Loader sets {taken[0]} itself. For your own, use torch's DataLoader.")
-        rank, world_size = _place(rank, world_size)
+        # Plain numbers, since `torch.load` refuses NumPy's in a saved state.
+        batch_size, seed, rank, world_size = map(
+            operator.index, (batch_size, seed, *_place(rank, world_size))
+        )
         if batch_size < 1 or not 0 <= rank < world_size:
             raise HgnError("batch_size must be 1 or more, and rank from 0 to world_size - 1.")
         self._order = Order(len(dataset), batch_size, shuffle, drop_last, seed, rank, world_size)
         self._chunks = Chunks() if chunked is True else chunked or None
         self._epoch = self._done = 0
-        self._is_spent = False
+        # The pass that began at this place and moves it on, if one has begun.
+        self._pass: object | None = None
         # In shared memory, so that persistent workers see each new epoch.
         self._start = torch.zeros(2, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
         # Otherwise starting an epoch would draw from the generator that the model uses.
@@ -69,15 +74,15 @@ class Loader(data.DataLoader[Tensors]):
 
     def __iter__(self) -> Iterator[Tensors]:  # type: ignore[override]
         # A pass that was broken off is not taken up again: evaluation would miss rows.
-        if self._is_spent:
+        if self._pass:
             self._epoch, self._done = self._epoch + 1, 0
-        self._is_spent = True
+        self._pass = object()
         self._start[0], self._start[1] = self._epoch, self._done
-        return self._counted(super().__iter__())
+        return self._counted(super().__iter__(), self._pass)
 
-    def _counted(self, batches: Iterator[Tensors]) -> Iterator[Tensors]:
+    def _counted(self, batches: Iterator[Tensors], own_pass: object) -> Iterator[Tensors]:
         for batch in batches:
-            self._done += 1
+            self._done += own_pass is self._pass
             yield batch
 
     @property
@@ -87,8 +92,8 @@ class Loader(data.DataLoader[Tensors]):
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. Naming the one just resumed keeps the place in it."""
-        if self._is_spent or epoch != self._epoch:
-            self._epoch, self._done, self._is_spent = epoch, 0, False
+        if self._pass or epoch != self._epoch:
+            self._epoch, self._done, self._pass = operator.index(epoch), 0, None
 
     def state_dict(self) -> dict[str, Any]:
         """Say where the next batch is. The state is the same on every rank."""
@@ -103,7 +108,7 @@ class Loader(data.DataLoader[Tensors]):
                     f"{state['settings'].get(name)}, so its batches would differ. Make them the "
                     "same, or start an epoch afresh with set_epoch."
                 )
-        self._epoch, self._done, self._is_spent = state["epoch"], state["batches"], False
+        self._epoch, self._done, self._pass = state["epoch"], state["batches"], None
 
     def _settings(self) -> dict[str, Any]:
         settings = {name: value for name, value in vars(self._order).items() if name != "rank"}
@@ -140,6 +145,9 @@ class _ByDraws(data.Dataset[Tensors]):
     def __init__(self, batches: Batches) -> None:
         self.batches = batches
 
+    def __len__(self) -> int:
+        return len(self.batches)
+
     def __getitem__(self, draws: Draws) -> Tensors:
         return read_tensors(self.batches, draws)
 
@@ -147,6 +155,9 @@ class _ByDraws(data.Dataset[Tensors]):
 class _Chunked(data.IterableDataset[Tensors]):
     def __init__(self, batches: Batches, order: Order, chunks: Chunks, start: torch.Tensor) -> None:
         self.batches, self._order, self._chunks, self._start = batches, order, chunks, start
+
+    def __len__(self) -> int:
+        return len(self.batches)
 
     def __iter__(self) -> Iterator[Tensors]:
         own = chunked_batches(self.batches, self._order, self._chunks, *self._start.tolist())

@@ -65,4 +65,13 @@ def _alike(sources: Sequence[Source]) -> list[Source]:
             f"{', '.join(tied)} belong to different hand models in these datasets "
             f"({', '.join(sorted(map(str, models)))}). Select other fields."
         )
+    infos = [each.dataset.info for each in narrowed]
+    for name, meanings in (
+        ("native_joints_3d", [info.native_skeleton for info in infos]),
+        ("segmentation", [info.definitions.get("segmentation") for info in infos]),
+    ):
+        if name in names and any(meaning != meanings[0] for meaning in meanings):
+            raise HgnError(
+                f"{name} is numbered differently in these datasets. Select other fields."
+            )
     return narrowed
