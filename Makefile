@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test lint
 
@@ -24,9 +25,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/has-hgn: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	$(PIP) --editable .
 	touch $@
 
+# Tests need no GPU, and a CUDA build of PyTorch takes gigabytes.
 $(VENV)/has-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(PIP) torch==2.13.0+cpu 2>/dev/null || echo "pip found no CPU build of PyTorch; taking its default one."
+	$(PIP) --editable '.[dev]'
 	touch $@ $(VENV)/has-hgn

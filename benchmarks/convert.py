@@ -8,6 +8,8 @@ Our times are those of the whole command: start-up, listing, checks, writing, fs
 import argparse
 import json
 import os
+import re
+import select
 import shutil
 import statistics
 import subprocess
@@ -15,8 +17,11 @@ import sys
 import tarfile
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 from baselines import bare_codecs, zipfile_and_json
 from inputs import CROPS_AND_MASKS, FULL_FRAMES, dexycb_subject, download
@@ -31,19 +36,30 @@ _LAUNCHER = (
 
 
 class Run(NamedTuple):
+    """The peaks are those of the command's largest process, and of its largest worker."""
+
     seconds: float
     peak_mb: float
+    worker_mb: float
 
 
 def run(*arguments: object, cores: int | None = None) -> Run:
-    """Run `hgn`. The peak is that of its largest process."""
     allowed = sorted(os.sched_getaffinity(0))[:cores]
-    output = subprocess.check_output(
+    launcher = psutil.Popen(
         [sys.executable, "-c", _LAUNCHER, HGN, *map(str, arguments)],
         preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+        stdout=subprocess.PIPE,
     )
-    seconds, peak_kb = map(float, output.split())
-    return Run(seconds, peak_kb / 1000)
+    worker_kb = 0
+    while not select.select([launcher.stdout], [], [], 0.5)[0]:
+        with suppress(psutil.Error, OSError):
+            for worker in (each for command in launcher.children() for each in command.children()):
+                peaks = re.findall(
+                    r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.pid}/status").read_text()
+                )
+                worker_kb = max([worker_kb, *map(int, peaks)])
+    seconds, peak_kb = map(float, launcher.communicate()[0].split())
+    return Run(seconds, peak_kb / 1000, worker_kb / 1000)
 
 
 def convert(zips: Path, workers: int, cold: bool = False) -> Run:
@@ -89,7 +105,10 @@ def time_pixels(title: str, zips: Path, rows: int) -> None:
     )
     line(f"{title}: two workers", f"{two.seconds:.1f} s, {one.seconds / two.seconds:.2f}x one core")
     line(f"{title}: two workers, cold cache", f"{convert(zips, 2, cold=True).seconds:.1f} s")
-    line(f"{title}: largest process", f"{one.peak_mb:.0f} MB alone, {two.peak_mb:.0f} MB of two")
+    line(
+        f"{title}: peak memory",
+        f"a worker {two.worker_mb:.0f} MB; the command {two.peak_mb:.0f} MB, or {one.peak_mb:.0f} MB with no workers",
+    )
     members = [each for path in zips.glob("*.zip") for each in zipfile.ZipFile(path).infolist()]
     stored = [path.stat().st_size for path in zips.with_name("store").rglob("*") if path.is_file()]
     ratio = sum(stored) / sum(member.file_size for member in members)

@@ -39,7 +39,8 @@ def codes_of(names: pa.Array) -> Codes:
     if not pa.types.is_dictionary(names.type):
         names = names.dictionary_encode()
     table = [*(_NAMES.index(name) for name in names.dictionary.to_pylist()), UNASSIGNED]
-    codes: Codes = np.array(table, np.int8)[names.indices.fill_null(len(table) - 1).to_numpy()]
+    places = names.indices.fill_null(len(table) - 1) if names.null_count else names.indices
+    codes: Codes = np.array(table, np.int8)[places.to_numpy()]
     return codes
 
 
