@@ -107,7 +107,8 @@ def time_pixels(title: str, zips: Path, rows: int) -> None:
     line(f"{title}: two workers, cold cache", f"{convert(zips, 2, cold=True).seconds:.1f} s")
     line(
         f"{title}: peak memory",
-        f"a worker {two.worker_mb:.0f} MB; the command {two.peak_mb:.0f} MB, or {one.peak_mb:.0f} MB with no workers",
+        f"a worker {two.worker_mb:.0f} MB; the command {two.peak_mb:.0f} MB, "
+        f"or {one.peak_mb:.0f} MB with no workers",
     )
     members = [each for path in zips.glob("*.zip") for each in zipfile.ZipFile(path).infolist()]
     stored = [path.stat().st_size for path in zips.with_name("store").rglob("*") if path.is_file()]
