@@ -37,6 +37,10 @@ def summarise(store: Store) -> dict[str, Any]:
         "default_stream": manifest.default_stream,
         "fields": _fields(store),
         "meshes": sorted(manifest.objects),
+        "crop_cache": {
+            "parts": [part.name for part in manifest.parts if part.crop_cache],
+            "bytes": sum(file.size for file in files_in([p.crop_cache for p in manifest.parts])),
+        },
         "splits": {each.protocol.name: each.counts for each in reports if each.counts},
         "split_notes": {each.protocol.name: each.notes for each in reports if each.notes},
         "notes": dict(notes),

@@ -45,6 +45,9 @@ def _show_overview(summary: dict[str, Any]) -> None:
         ),
         ("Licence", summary["licence"]),
     ]
+    if cached := summary["crop_cache"]["parts"]:
+        share = f"{len(cached)} of {counted(len(summary['parts']), 'subject')}"
+        rows.append(("Crop cache", f"{share}, {decimal(summary['crop_cache']['bytes'])}"))
     if summary["synthetic"]:
         rows.insert(1, ("Synthetic", "yes: nothing here was captured"))
     show_table(rows)
