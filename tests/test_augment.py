@@ -16,6 +16,7 @@ from support import coded_dataset as coded
 from support import dexycb_files as dexycb
 from support import toy_dataset as toy
 from support.batches import everything
+from support.hograspnet_files import View, dump, write_download
 
 STILL = {"rotation_degrees": 0, "scale": 0, "shift": 0, "colour": 0}
 WILD = Augment(rotation_degrees=180, scale=0.3, shift=0.1, flip=0.5, colour=0)
@@ -333,3 +334,41 @@ def test_images_of_any_size_and_fields_of_a_plugin_move_too(tmp_path):
 def test_senseless_augmentation_is_refused(options):
     with pytest.raises(hgn.HgnError, match=next(iter(options))):
         Augment(**options)
+
+
+@pytest.mark.parametrize("stream", ["crop", "full"])
+def test_hograspnet_joints_land_on_their_painted_dots(tmp_path, stream):
+    views = [View("mas"), View("sub2"), View("sub2", frame=13)]
+    unlabelled = views[2].annotation()
+    unlabelled["annotations"][0]["data"] = "손 자세"
+    unlabelled["hand"] = dict.fromkeys(unlabelled["hand"], "손 자세")
+    replace = {views[2].member(): dump(unlabelled)}
+    convert(
+        write_download(tmp_path / "in", views, (1, 2, 3, 4), replace), tmp_path / "store", workers=1
+    )
+    view = hgn.open(tmp_path / "store").stream(stream).select("rgb", "joints_3d", "intrinsics")
+    *labelled, (old, new) = pairs(view, 200, augment=WILD)
+    assert np.isnan(new["joints_3d"]).all()
+    assert new["rgb"].any()
+    assert np.isfinite(new["intrinsics"]).all() == np.isfinite(old["intrinsics"]).all()
+    for _, new in labelled:
+        colours, inside = at(new["rgb"], pinhole(new["intrinsics"], new["joints_3d"][0]))
+        assert inside.sum() > 15
+        assert_allclose(colours.astype(int) - (255, 0, 0), 0, atol=40)
+
+
+def test_a_flipped_left_hand_of_dexycb_is_a_right_one(tmp_path):
+    take = dexycb.Take(side="left", unlabelled=(1,))
+    files = take.files() | dexycb.calibration_files([take.subject]) | dexycb.model_files()
+    convert(dexycb.write_folder(tmp_path / "in", files), tmp_path / "store", workers=1)
+    augment = Augment(rotation_degrees=180, flip=1)
+    for old, new in pairs(hgn.open(tmp_path / "store"), 64, augment=augment, around="hand_object"):
+        assert set(np.unique(new["segmentation"])) <= set(np.unique(old["segmentation"]))
+        if old["frame"] == 1:
+            assert np.isnan(new["joints_2d"]).all()
+            continue
+        assert new["hand_side"] == 2
+        placed = applied(new["camera_from_hand"][0], dexycb.MODEL_JOINTS @ MIRROR)
+        assert_allclose(pinhole(new["intrinsics"], placed), new["joints_2d"][0], atol=1e-3)
+        tag = camera_change(old, new) @ old["camera_from_table"][:3]
+        assert_allclose(new["camera_from_table"][:3], tag, atol=1e-4)

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hograspnet_io
+from hgn_converters import convert
 from hograspnet_io import CorruptStoreError, HgnError
 from hograspnet_io.torch import Augment, Chunks, Loader
 from support import coded_dataset as coded
@@ -188,3 +189,18 @@ def test_gc_keeps_the_live_cache_and_frees_the_rest(cached, pristine):
     derive(cached, "--delete")
     assert hgn("gc", cached).code == 0
     assert snapshot(cached / "parts") == snapshot(pristine / "parts")
+
+
+def test_images_that_come_later_are_never_served_from_an_older_cache(capture, tmp_path):
+    convert(list(capture.glob("*_S1_[12]_*")), tmp_path, workers=1)
+    derive(tmp_path, "--size", 16, "--fields", "rgb")
+    convert(list(capture.glob("*_S1_4_*")), tmp_path, workers=1)
+    with pytest.raises(HgnError, match="the subject has changed"):
+        hograspnet_io.open(tmp_path).select("rgb").to_torch(16, cache=True)
+
+
+def test_a_room_of_1_8_holds_every_turn(plain):
+    derive(plain, "--size", 64, "--room", 1.8)
+    view = hograspnet_io.open(plain).where(hand_valid=True).select("rgb")
+    original, new = from_both(view, 64, augment=Augment(rotation_degrees=180, colour=0))
+    assert (new["rgb"][..., 2] > 90)[original["rgb"][..., 2] == 128].all()

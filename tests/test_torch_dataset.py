@@ -1,7 +1,11 @@
 """`to_torch` under PyTorch's own DataLoader."""
 
 import pickle
+import re
+import shlex
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -11,8 +15,12 @@ from torch.utils.data import ConcatDataset, DataLoader, Subset, default_collate
 import hograspnet_io as hgn
 from hograspnet_io.torch import Chunks
 from support import coded_dataset as coded
+from support import command
 from support import toy_dataset as toy
 from support.batches import assert_same, everything, keys_in
+from support.hograspnet_files import View, write_download
+
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 @pytest.fixture(scope="module")
@@ -172,3 +180,39 @@ def test_a_wrong_option_is_named(ds, options):
 def test_an_unknown_option_lists_the_known(ds):
     with pytest.raises(TypeError, match=r"'flip'.*augment"):
         ds.to_torch(flip=0.5)
+
+
+def run_examples(page):
+    blocks = re.findall(r"```(python|sh)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    assert blocks
+    names = {}
+    for language, code in blocks:
+        if language == "python":
+            exec(code, names)
+        else:
+            result = command.hgn(*shlex.split(code)[1:], "--workers", 1)
+            assert result.code == 0, result.err
+    return names
+
+
+def test_the_manuals_examples_run(own_store, monkeypatch):
+    monkeypatch.chdir(own_store.rename(own_store.with_name("store")).parent)
+    run_examples("torch.md")
+
+
+def test_the_guide_gets_the_official_values_back(tmp_path, monkeypatch):
+    view = View("sub2")
+    write_download(tmp_path / "downloads", [view, View(trial=1)], kinds=(2, 4))
+    monkeypatch.chdir(tmp_path)
+    found, written = run_examples("from-hogdataset.md"), view.annotation()
+    colour = cv2.imdecode(np.frombuffer(view.file("rgb_crop"), np.uint8), cv2.IMREAD_COLOR)
+    assert_allclose(found["rgb_data"].astype(int), colour, atol=3)
+    for name, truth in {
+        "depth_data": view.crop(view.depth()),
+        "intrinsics": written["calibration"]["intrinsic"],
+        "extrinsics": written["calibration"]["extrinsic"],
+        "pose_3d": written["hand"]["3D_pose_per_cam"],
+        "pose_2d": written["hand"]["projected_2D_pose_per_cam"],
+        "object_mat": written["Mesh"][0]["object_mat"],
+    }.items():
+        assert_allclose(found[name], truth, atol=1e-4, err_msg=name)
