@@ -1,0 +1,1 @@
+"""The parts of the loader benchmark, which `load.py` runs."""
