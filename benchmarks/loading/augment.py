@@ -21,15 +21,16 @@ def augmented(
     count = len(labels["joints_2d"])
     turns, warps = _draw_warps(labels["joints_2d"][:, 0], random)
     colours = _draw_colours(count, random)
-    rgb = np.empty((count, 3, SIZE, SIZE), np.uint8)
+    rgb = np.empty((count, SIZE, SIZE, 3), np.uint8)
     depth = np.empty((count, SIZE, SIZE), np.float32)
     for row, (whole_rgb, whole_depth) in enumerate(images):
         warp = warps[row, :2]
         cut = cv2.warpAffine(whole_rgb, warp, (SIZE, SIZE), flags=cv2.INTER_LINEAR)
-        cv2.split(cv2.transform(cut, colours[row]), list(rgb[row]))
+        cv2.transform(cut, colours[row], dst=rgb[row])
         cut = cv2.warpAffine(whole_depth, warp, (SIZE, SIZE), flags=cv2.INTER_NEAREST)
         np.multiply(cut, _METRES_PER_UNIT, out=depth[row])
-    return {"rgb": rgb, "depth": depth, **_moved(labels, turns, warps)}
+    # Channels come first only as a view, as in our own batches.
+    return {"rgb": rgb.transpose(0, 3, 1, 2), "depth": depth, **_moved(labels, turns, warps)}
 
 
 def _draw_warps(joints: Array, random: np.random.Generator) -> tuple[Array, Array]:

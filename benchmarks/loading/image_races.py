@@ -65,7 +65,7 @@ def crops_from_originals(corpus: Corpus) -> list[Finding]:
 def crops_from_cache(corpus: Corpus) -> list[Finding]:
     """The libraries hold the cache's own bytes. Loose files remain the originals."""
     peers = [*corpus.peers_on_the_crop_cache(), corpus.loose_files()]
-    work = "Augmented 256 px batches, crop cache"
+    work = "Augmented batches, crop cache"
     return _crop_race(work, corpus, peers, corpus.cached_rows_in_peers, cache=True)
 
 

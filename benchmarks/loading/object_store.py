@@ -20,7 +20,7 @@ from loading.timing import SETTINGS, cores_for, in_child, medians, seconds_per_r
 _LATENCY = 0.02
 _BATCH_SIZE = 32
 # Enough that what was read ahead of the first batch is a small part.
-_BATCHES = 100
+_BATCHES_PER_WORKER = 120
 _ROUNDS = 3
 
 
@@ -34,11 +34,12 @@ def object_store(corpus: Corpus) -> list[Finding]:
     with s3_server(store) as server, proxy(server, latency=_LATENCY) as slow:
         for workers, setting in SETTINGS.items():
             round_of = partial(in_child, _round, workers)
+            batches = _BATCHES_PER_WORKER * max(workers, 1)
             rounds = {
-                "remote": partial(round_of, slow.url, slow.storage_options, True, _BATCHES),
-                "local": partial(round_of, store, None, True, _BATCHES),
+                "remote": partial(round_of, slow.url, slow.storage_options, True, batches),
+                "local": partial(round_of, store, None, True, batches),
                 # This one reads nothing ahead but its batches, so a short run is enough.
-                "local_map_style": partial(round_of, store, None, False, _BATCHES // 4),
+                "local_map_style": partial(round_of, store, None, False, batches // 6),
             }
             times = medians(rounds, _ROUNDS, warm_up=False)
             text = (
