@@ -12,6 +12,7 @@ from hgn_schemas.fields import FIELDS
 from hograspnet_io.errors import HgnError
 from hograspnet_io.keys import subject_number
 from hograspnet_io.samples import Samples
+from hograspnet_io.splits.groups import group_rows
 from hograspnet_io.store.labels import Array
 from hograspnet_io.store.reader import Store
 
@@ -26,11 +27,30 @@ def matching_rows(samples: Samples, name: str, wanted: Any) -> Array:
         list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
     )
     store = samples.store
-    if name.startswith("has_") and name[4:] in FIELDS | store.manifest.fields:
+    if _is_presence(store, name):
         return np.isin(samples.present(name[4:]), _as_flags(name, values))
-    if len(store.row_shapes.get(name, ())) == 1 and store.manifest.fields[name].dtype[0] != "f":
+    if _is_per_slot(store, name):
         return _any_slot_matches(samples, name, values)
     return column_matches(store, name, values)
+
+
+def row_classes(samples: Samples, name: str) -> Array:
+    """Number the store's rows by anything that `where` can test. Slots go by the first."""
+    store = samples.store
+    if _is_presence(store, name):
+        return samples.present(name[4:])
+    if _is_per_slot(store, name):
+        return samples.fetch(np.arange(len(store)), [name])[name][:, 0]
+    return group_rows(store, name).of_row
+
+
+def _is_presence(store: Store, name: str) -> bool:
+    return name.startswith("has_") and name[4:] in FIELDS | store.manifest.fields
+
+
+def _is_per_slot(store: Store, name: str) -> bool:
+    is_listed = len(store.row_shapes.get(name, ())) == 1
+    return is_listed and not store.manifest.fields[name].dtype.startswith("float")
 
 
 def column_matches(store: Store, name: str, values: list[Any]) -> Array:

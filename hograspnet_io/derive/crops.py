@@ -99,7 +99,9 @@ def _view(store: Store, request: CacheRequest) -> Dataset:
     view = view.stream(request.stream) if request.stream else view
     if not any(map(view.samples.is_image, view.fields)):
         raise HgnError(f"{store.files.name}: there are no images to crop. Convert some first.")
-    view.select(*Boxes(view, request.recipe.around, 1).needs, *request.fields)
+    boxes = Boxes(view, request.recipe.around, 1)
+    view.select(*boxes.needs, *request.fields)
+    boxes.require_meshes()
     if others := [name for name in request.fields if not view.samples.is_image(name)]:
         raise HgnError(f"--fields takes images, and {others[0]} is not one.")
     return view

@@ -24,7 +24,7 @@ def to_xarray(
         keys: keep only these rows, in this order. They are found without loading every key.
     """
     if keys is not None:
-        rows = _rows_with(dataset, [keys] if isinstance(keys, str) else keys)
+        rows = _rows_with(dataset, [keys] if isinstance(keys, str) else map(str, keys))
         kept, order = np.unique(rows, return_inverse=True)
         found = to_xarray(dataclasses.replace(dataset, store_rows=kept), chunks=chunks)
         return found if np.array_equal(kept, rows) else found.isel(row=order)

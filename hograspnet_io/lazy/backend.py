@@ -31,12 +31,15 @@ class HgnBackend(BackendEntrypoint):
         split: str | None = None,
         stream: str | None = None,
         storage_options: Mapping[str, Any] | None = None,
+        disk_cache: str | os.PathLike[str] | None = None,
     ) -> "xr.Dataset":
         from hograspnet_io.lazy.backend_arrays import lazily_indexed
 
         if (protocol is None) != (split is None):
             raise HgnError("Give `protocol` and `split` together: protocol='s0', split='train'.")
-        dataset = hograspnet_io.open(filename_or_obj, storage_options=storage_options)
+        dataset = hograspnet_io.open(
+            filename_or_obj, storage_options=storage_options, cache=disk_cache
+        )
         if protocol is not None and split is not None:
             dataset = dataset.split(protocol, split)
         if stream is not None:

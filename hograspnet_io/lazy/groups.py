@@ -20,6 +20,8 @@ def group_mean(values: xr.DataArray, by: str) -> xr.DataArray:
     NaN is skipped, and so are the rows where `by` is null. Every chunk yields a total for every
     group, so this suits a column with few values.
     """
+    if not isinstance(values, xr.DataArray):
+        raise HgnError("group_mean takes one variable, such as x.contact.")
     columns = [str(name) for name, each in values.coords.items() if each.dims == ("row",)]
     if by not in columns:
         raise HgnError(f"Cannot group by {by!r}. Use one of: {', '.join(columns)}.")

@@ -1,7 +1,10 @@
 """Assembling a batch from the rows of one or more sources."""
 
+import hashlib
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,8 @@ from hograspnet_io.row_groups import blank, spread
 from hograspnet_io.store.labels import Array, Rows
 
 Fetch = Callable[[int, Rows], Fetched]
+
+_HASHED_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,21 @@ class Batches:
     def __len__(self) -> int:
         return len(self.index)
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tell datasets apart by their rows and recipes, wherever their files lie."""
+        digest = hashlib.sha256()
+        for source in self.sources:
+            recipe, parts = source.recipe, source.dataset.store.manifest.parts
+            augment = recipe.augment and vars(recipe.augment) | {"backgrounds": None}
+            facts = vars(recipe) | {"augment": augment}, [part.keys_sha256 for part in parts]
+            digest.update(json.dumps(facts, default=float).encode())
+        for start in range(0, len(self), _HASHED_AT_ONCE):
+            indices = np.arange(start, min(start + _HASHED_AT_ONCE, len(self)))
+            for values in self.index.resolve(indices, 0):
+                digest.update(values.tobytes())
+        return digest.hexdigest()[:12]
+
     @property
     def is_random(self) -> bool:
         return not isinstance(self.index, Listed) or any(
@@ -50,7 +70,7 @@ class Batches:
             example = self.read(Draws(np.zeros(1, np.int64), 0))
             return {name: values[:0] for name, values in example.items()}
         owners, rows = self.index.resolve(draws.indices, draws.seed)
-        seeds = mixed(draws.seed, draws.indices)
+        seeds = mixed(draws.seed, np.arange(len(rows)) if draws.by_position else draws.indices)
         if self.slots is None:
             return self._from_source(0, rows, seeds, allocate, fetch or self.fetch)
         batch: dict[str, Array] = {}

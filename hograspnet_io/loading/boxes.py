@@ -27,6 +27,16 @@ class Boxes:
         if self._with_object:
             self.needs += ("intrinsics", "object_ids", "camera_from_object")
 
+    def require_meshes(self) -> None:
+        """Fail now, and not in the middle of an epoch, if a handled object has no mesh."""
+        dataset = self._dataset
+        if self._with_object and len(dataset):
+            rows = dataset.store_rows.astype(np.int64)
+            handled = dataset.samples.fetch(rows, ["object_ids"])["object_ids"][:, 0]
+            for number in np.unique(handled[handled >= 0]).tolist():
+                if dataset.info.objects.get(number) not in dataset.store.manifest.objects:
+                    dataset.mesh(number)
+
     def __call__(self, batch: Mapping[str, Array], sizes: Array) -> tuple[Array, Array]:
         """Return (rows, 2) centres and (rows,) sides, given the images' (rows, 2) sizes."""
         points = batch["joints_2d"].reshape(len(sizes), -1, 2)

@@ -1,6 +1,7 @@
 """Reading the crops that `hgn derive STORE crops` made."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -42,10 +43,11 @@ class CacheReader:
             part = self._store.parts[place].entry
             if problem := self._mismatch(part.crop_cache, dataset.samples.stream, recipe):
                 room = max(recipe.augment.room if recipe.augment else 1, DEFAULT_ROOM)
+                room = math.ceil(room * 100 - 1e-7) / 100
                 raise HgnError(
                     f"{self._store.files.name}: the crop cache of {part.name} {problem}. Run `hgn "
                     f"derive STORE crops --size {recipe.crop} --around {recipe.around} --padding "
-                    f"{recipe.padding:g} --room {room:g} --stream {dataset.samples.stream}`, "
+                    f"{recipe.padding} --room {room:g} --stream {dataset.samples.stream}`, "
                     "or leave out cache=True."
                 )
 

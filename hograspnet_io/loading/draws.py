@@ -10,10 +10,14 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Draws(NamedTuple):
-    """Samples to read. `seed` stands for the epoch: with an index, it fixes all that is random."""
+    """Samples to read. `seed` stands for the epoch: with an index, it fixes all that is random.
+
+    With `by_position`, the seed is this batch's own, and a repeated index is drawn anew.
+    """
 
     indices: Array
     seed: int
+    by_position: bool = False
 
 
 def mixed(seed: int | Array, counters: Array) -> Array:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Literal, Self, TypedDict, get_args
 
 from hograspnet_io.errors import HgnError
@@ -43,8 +43,8 @@ class Augment:
     def __post_init__(self) -> None:
         limits = {"rotation_degrees": 180, "scale": 0.9, "shift": 1, "flip": 1, "colour": 1}
         for name, most in (limits | {"background": 1}).items():
-            if not 0 <= getattr(self, name) <= most:
-                raise HgnError(f"{name} must be from 0 to {most}, not {getattr(self, name)}.")
+            if not (isinstance(value := getattr(self, name), Real) and 0 <= float(value) <= most):
+                raise HgnError(f"{name} must be one number from 0 to {most}, not {value}.")
         if self.backgrounds and not self.background:
             raise HgnError("backgrounds are used only with a chance, such as background=0.5.")
         object.__setattr__(self, "backgrounds", _pictures(self.backgrounds))
@@ -57,7 +57,10 @@ class Augment:
 
 def _pictures(given: Location | Sequence[Location]) -> tuple[str, ...]:
     if not isinstance(given, str | os.PathLike):
-        return tuple(map(local_path, given))
+        paths = tuple(map(local_path, given))
+        if absent := [path for path in paths if not os.path.isfile(path)]:
+            raise HgnError(f"{absent[0]}: no such picture. Take it out of the backgrounds.")
+        return paths
     found = [
         os.path.join(folder, name)
         for folder, _, names in os.walk(local_path(given))

@@ -1,6 +1,7 @@
 """One store's rows under a recipe, in two steps: fetching bytes, and making arrays of them."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ Fetched = dict[str, Array]
 Allocate = Callable[[tuple[int, ...], Any], Array]
 
 _BOXES = ("image_box", "mask_box")
+_BYTES_OF_COLUMNS = 100
 _IMAGENET = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
 
 
@@ -52,6 +54,8 @@ class Source:
                     f"Some of these rows have no {name!r}, which {needs[name]} needs. Keep those "
                     f"that do with .where(has_{name}=True)."
                 )
+        if self._boxes:
+            self._boxes.require_meshes()
         self._fetched = list(needs)
         stored = [name for name in needs if samples.is_image(name)]
         self._cache = CacheReader(dataset, recipe, stored) if recipe.cache and stored else None
@@ -63,22 +67,22 @@ class Source:
     def __reduce__(self) -> tuple[Any, ...]:
         return Source, (self.dataset, self.recipe)
 
-    @property
+    @cached_property
     def bytes_per_row(self) -> float:
-        """Estimate, from the manifest, how much `fetch` reads for one row."""
-        store, total = self.dataset.store, 0
-        streams = {each.name: each.within for each in store.info.streams}
-        for part in (reader.entry for reader in store.parts):
-            cached = part.crop_cache.images if self._cache and part.crop_cache else ()
-            near = self._samples.stream, streams.get(self._samples.stream or "")
-            # The nearest stream comes last, and so replaces the others.
-            columns = sorted(
-                cached or part.images, key=lambda c: (c.stream == near[0], c.stream == near[1])
-            )
-            shards = {column.field: column.shards for column in columns}
-            shards |= {n: (a.shard,) for group in part.labels for n, a in group.arrays.items()}
-            total += sum(file.size for name in self._fetched for file in shards.get(name, ()))
-        return total / len(store) + 100
+        """Estimate, from the manifest, the most that `fetch` reads for a row of any part."""
+        store, stream = self.dataset.store, self._samples.stream
+        larger = next((each.within for each in store.info.streams if each.name == stream), None)
+        most = 0.0
+        for place in store.pick(self.dataset.store_rows.astype(np.int64)).touched:
+            part = store.parts[place].entry
+            columns = part.crop_cache.images if self._cache and part.crop_cache else part.images
+            # The stream that is read comes last, and so replaces the others.
+            columns = tuple(sorted(columns, key=lambda c: (c.stream == stream, c.stream == larger)))
+            sizes = {c.field: sum(s.size for s in c.shards) / max(c.count, 1) for c in columns}
+            for group in part.labels:
+                sizes |= {name: each.shard.size / part.rows for name, each in group.arrays.items()}
+            most = max(most, sum(sizes.get(name, 0) for name in self._fetched))
+        return most + _BYTES_OF_COLUMNS
 
     def fetch(self, rows: Rows) -> Fetched:
         if not self._cache:

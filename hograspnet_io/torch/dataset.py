@@ -11,6 +11,7 @@ from torch.utils import data
 
 from hograspnet_io.dataset import Dataset
 from hograspnet_io.errors import HgnError
+from hograspnet_io.filters import row_classes
 from hograspnet_io.loading.batches import Batches
 from hograspnet_io.loading.draws import Draws, joined_seed
 from hograspnet_io.loading.index import Listed, Resampled
@@ -18,8 +19,8 @@ from hograspnet_io.loading.order import Order
 from hograspnet_io.loading.prefetch import Chunks, prefetched
 from hograspnet_io.loading.recipe import Recipe
 from hograspnet_io.loading.source import Source
-from hograspnet_io.splits.groups import group_rows
 from hograspnet_io.store.labels import Rows
+from hograspnet_io.torch.ranks import place
 from hograspnet_io.torch.tensors import Sample, Stacked, Tensors, read_tensors
 
 _DECODED_AT_ONCE = 32
@@ -47,15 +48,20 @@ class TorchDataset(data.Dataset[Tensors]):
         return len(self.batches)
 
     def __getitem__(self, index: SupportsIndex) -> Tensors:
-        sample: Sample = self.__getitems__([operator.index(index)])[0]
+        # Single samples are stacked later, and shared memory would cost each of them open files.
+        draws = self._draws([operator.index(index)])
+        sample: Sample = Stacked(read_tensors(self.batches, draws, shared=False), 1)[0]
         return sample
 
     def __getitems__(self, indices: Sequence[int]) -> Stacked:
+        return Stacked(read_tensors(self.batches, self._draws(indices)), len(indices))
+
+    def _draws(self, indices: Sequence[int]) -> Draws:
         chosen = np.asarray(indices, np.int64)
         if len(outside := chosen[(chosen < -len(self)) | (chosen >= len(self))]):
             raise IndexError(f"Sample {outside[0]} is outside this dataset of {len(self)}.")
-        draws = Draws(chosen % len(self), _fresh_seed() if self.batches.is_random else 0)
-        return Stacked(read_tensors(self.batches, draws), len(chosen))
+        seed = _fresh_seed() if self.batches.is_random else 0
+        return Draws(chosen % len(self), seed, by_position=True)
 
     def balanced(self, column: str) -> "TorchDataset":
         """Repeat samples until each value of a column is as common as the commonest."""
@@ -63,7 +69,7 @@ class TorchDataset(data.Dataset[Tensors]):
         if self.batches.slots is not None or not isinstance(self.batches.index, Listed):
             raise HgnError("Balance each dataset once, and before mixing it with others.")
         # A sample of several rows goes by its last.
-        groups = group_rows(self.batches.sources[0].dataset.store, column).of_row
+        groups = row_classes(self.batches.sources[0].dataset.samples, column)
         groups = groups[rows.max(axis=1) if self.batches.members else rows]
         sizes = np.unique(groups, return_counts=True)[1]
         if not len(sizes):
@@ -72,7 +78,7 @@ class TorchDataset(data.Dataset[Tensors]):
         index = Resampled(self.batches.index, members, sizes, np.ones(len(sizes)))
         return TorchDataset(dataclasses.replace(self.batches, index=index))
 
-    def chunked(self, shuffle: bool = True, chunks: Chunks | None = None) -> "ChunkedSamples":
+    def chunked(self, *, shuffle: bool = True, chunks: Chunks | None = None) -> "ChunkedSamples":
         """Make an iterable that reads long runs of samples ahead, for slow or remote storage."""
         return ChunkedSamples(self.batches, shuffle, chunks or Chunks())
 
@@ -122,6 +128,5 @@ def _fresh_seed() -> int:
 
 
 def _refuse_ranks() -> None:
-    ranks = torch.distributed
-    if ranks.is_available() and ranks.is_initialized() and ranks.get_world_size() > 1:
+    if place()[1] > 1:
         raise HgnError("Every rank would read all samples. Use Loader(dataset, chunked=True).")

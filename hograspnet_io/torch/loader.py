@@ -1,7 +1,8 @@
 """A DataLoader that shares an epoch among ranks, and resumes in the middle of one."""
 
 import operator
-import os
+import warnings
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from hograspnet_io.loading.draws import Draws
 from hograspnet_io.loading.order import Order
 from hograspnet_io.loading.prefetch import Chunks
 from hograspnet_io.torch.dataset import TorchDataset, chunked_batches
+from hograspnet_io.torch.ranks import place
 from hograspnet_io.torch.tensors import Tensors, read_tensors
 
 _OURS_TO_SET = ("sampler", "batch_sampler", "collate_fn", "in_order")
@@ -47,9 +49,11 @@ class Loader(data.DataLoader[Tensors]):
             raise HgnError("Loader takes the result of .to_torch(), .balanced() or mix().")
         if taken := [name for name in _OURS_TO_SET if name in options]:
             raise HgnError(f"Loader sets {taken[0]} itself. For your own, use torch's DataLoader.")
+        if not isinstance(chunked, bool | Chunks):
+            raise HgnError("chunked is True, False or a Chunks(...).")
         # Plain numbers, since `torch.load` refuses NumPy's in a saved state.
         batch_size, seed, rank, world_size = map(
-            operator.index, (batch_size, seed, *_place(rank, world_size))
+            operator.index, (batch_size, seed, *place(rank, world_size))
         )
         if batch_size < 1 or not 0 <= rank < world_size:
             raise HgnError("batch_size must be 1 or more, and rank from 0 to world_size - 1.")
@@ -63,10 +67,12 @@ class Loader(data.DataLoader[Tensors]):
         # Otherwise starting an epoch would draw from the generator that the model uses.
         options.setdefault("generator", torch.Generator().manual_seed(seed))
         feed: data.Dataset[Tensors] = _ByDraws(dataset.batches)
+        sampler = _Sampler(self._order, self._start, self)
         if self._chunks:
             feed = _Chunked(dataset.batches, self._order, self._chunks, self._start)
         else:
-            options["sampler"] = _Sampler(self._order, self._start)
+            options["sampler"] = sampler
+        self._batches = dataset.batches
         super().__init__(feed, batch_size=None, collate_fn=_unchanged, **options)
 
     def __len__(self) -> int:
@@ -74,11 +80,23 @@ class Loader(data.DataLoader[Tensors]):
 
     def __iter__(self) -> Iterator[Tensors]:  # type: ignore[override]
         # A pass that was broken off is not taken up again: evaluation would miss rows.
-        if self._pass:
+        if self._has_begun:
+            if int(self._start[1]) and self._done < len(self):
+                warnings.warn(
+                    f"The resumed epoch {self._epoch} was broken off, so its other "
+                    f"{len(self) - self._done} batches are left out. To look at a batch first, "
+                    "call load_state_dict again afterwards.",
+                    stacklevel=2,
+                )
             self._epoch, self._done = self._epoch + 1, 0
         self._pass = object()
         self._start[0], self._start[1] = self._epoch, self._done
         return self._counted(super().__iter__(), self._pass)
+
+    @property
+    def _has_begun(self) -> bool:
+        """A pass begins with its first batch. An iterator that is never used changes nothing."""
+        return bool(self._pass) and self._done > int(self._start[1])
 
     def _counted(self, batches: Iterator[Tensors], own_pass: object) -> Iterator[Tensors]:
         for batch in batches:
@@ -87,12 +105,12 @@ class Loader(data.DataLoader[Tensors]):
 
     @property
     def epoch(self) -> int:
-        """The epoch of the next batch."""
+        """The epoch in progress, or the next one if that has ended."""
         return self._epoch + (self._done == len(self) > 0)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. Naming the one just resumed keeps the place in it."""
-        if self._pass or epoch != self._epoch:
+        if self._has_begun or epoch != self._epoch:
             self._epoch, self._done, self._pass = operator.index(epoch), 0, None
 
     def state_dict(self) -> dict[str, Any]:
@@ -101,6 +119,8 @@ class Loader(data.DataLoader[Tensors]):
         return {"epoch": self.epoch, "batches": done, "settings": self._settings()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if not {"epoch", "batches", "settings"} <= state.keys():
+            raise HgnError("This is not a Loader's state. Give what its state_dict() returned.")
         for name, value in self._settings().items():
             if state["settings"].get(name) != value:
                 raise HgnError(
@@ -112,7 +132,7 @@ class Loader(data.DataLoader[Tensors]):
 
     def _settings(self) -> dict[str, Any]:
         settings = {name: value for name, value in vars(self._order).items() if name != "rank"}
-        settings["chunking"] = None
+        settings |= {"dataset": self._batches.fingerprint, "chunking": None}
         if isinstance(self.dataset, _Chunked) and self._chunks:
             run = self._chunks.samples(self.dataset.batches)
             workers = max(self.num_workers, 1)
@@ -120,25 +140,20 @@ class Loader(data.DataLoader[Tensors]):
         return settings
 
 
-def _place(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    if rank is not None and world_size is not None:
-        return rank, world_size
-    if rank is not None or world_size is not None:
-        raise HgnError("Give both rank and world_size, or neither.")
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return torch.distributed.get_rank(), torch.distributed.get_world_size()
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        # A launcher started us, and the process group is yet to be made.
-        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    return 0, 1
-
-
 class _Sampler(data.Sampler[Draws]):
-    def __init__(self, order: Order, start: torch.Tensor) -> None:
-        self._order, self._start = order, start
+    """Has `set_epoch`, so that a loop written for `DistributedSampler` works unchanged."""
+
+    def __init__(self, order: Order, start: torch.Tensor, loader: Loader) -> None:
+        self._order, self._start, self._loader = order, start, weakref.proxy(loader)
+
+    def __len__(self) -> int:
+        return len(self._order)
 
     def __iter__(self) -> Iterator[Draws]:
         yield from self._order.batches(*self._start.tolist())
+
+    def set_epoch(self, epoch: int) -> None:
+        self._loader.set_epoch(epoch)
 
 
 class _ByDraws(data.Dataset[Tensors]):

@@ -1,7 +1,7 @@
 """Handing whole batches through a DataLoader, with no copy and no work for each sample."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,12 @@ Tensors = dict[str, Any]
 _ALIGNMENT = 64
 
 
-def read_tensors(batches: Batches, draws: Draws, fetch: Fetch | None = None) -> Tensors:
+def read_tensors(
+    batches: Batches, draws: Draws, fetch: Fetch | None = None, shared: bool = True
+) -> Tensors:
     """Read a batch. Numbers become tensors, with colour as (..., 3, height, width); text, lists."""
     tensors: Tensors
-    if get_worker_info() is None:
+    if not shared or get_worker_info() is None:
         arrays = batches.read(draws, fetch=fetch)
         tensors = {
             name: torch.from_numpy(each) for name, each in arrays.items() if each.dtype != object
@@ -83,24 +85,29 @@ class Stacked(Sequence[Sample]):
     """To a `collate_fn` of your own this is a list of samples. The default one unwraps it."""
 
     def __init__(self, tensors: Tensors, length: int) -> None:
-        self.tensors, self._length = tensors, length
+        self.tensors = tensors
+        self._order: Sequence[int] = range(length)
         self._handed_out: dict[int, tuple[Sample, Tensors]] = {}
 
     def __len__(self) -> int:
-        return self._length
+        return len(self._order)
 
     def __getitem__(self, position: Any) -> Any:
-        chosen = range(self._length)[position]
-        if not isinstance(chosen, int):
-            return [self[each] for each in chosen]
+        if isinstance(position, slice):
+            return [self[each] for each in range(len(self))[position]]
+        chosen = self._order[position]
         if chosen not in self._handed_out:
             values = {name: stacked[chosen] for name, stacked in self.tensors.items()}
             self._handed_out[chosen] = Sample(values), values
         return self._handed_out[chosen][0]
 
+    def sort(self, *, key: Callable[[Sample], Any], reverse: bool = False) -> None:
+        places = sorted(range(len(self)), key=lambda place: key(self[place]), reverse=reverse)
+        self._order = [self._order[place] for place in places]
+
     @property
     def is_unchanged(self) -> bool:
-        return all(
+        return isinstance(self._order, range) and all(
             sample.keys() == first.keys() and all(sample[name] is first[name] for name in first)
             for sample, first in self._handed_out.values()
         )
