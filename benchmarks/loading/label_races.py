@@ -1,7 +1,7 @@
 """Reading labels alone: random batches, and a statistic over every row."""
 
 import multiprocessing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import hograspnet_io as hgn
+from hograspnet_io.lazy.groups import group_mean
 from loading.agreement import require_same_samples
 from loading.contestants import our_labels, peer_labels, random_batches
 from loading.corpus import Corpus, built_once
@@ -24,6 +25,10 @@ _BATCH_SIZE = 256
 _OUR_BATCHES, _LOOSE_BATCHES = 200, 8
 _FILES_TIMED = 3000
 _GRASP_IDS, _VERTICES = 34, 778
+_WAYS: dict[str, Callable[[Any], Any]] = {
+    "group_mean": lambda contact: group_mean(contact, "grasp_id"),
+    "xarray's groupby": lambda contact: contact.groupby("grasp_id").mean(),
+}
 
 
 def label_batches(corpus: Corpus) -> list[Finding]:
@@ -49,11 +54,12 @@ def label_batches(corpus: Corpus) -> list[Finding]:
 def mean_contact(corpus: Corpus) -> list[Finding]:
     """We read every row. Loose files are timed on a run of rows, as their cost is by the file."""
     store, folder, keys = corpus.store(), corpus.unpacked(), _keys(corpus)
-    totals, ours = contact_totals_of_loose_files(corpus), _our_means(store)
+    totals = contact_totals_of_loose_files(corpus)
     grasps = np.flatnonzero(totals[:, -1])
-    assert ours["grasp_id"].values.tolist() == grasps.tolist()
     expected = totals[grasps, :-1] / totals[grasps, -1:]
-    assert_allclose(ours.transpose("grasp_id", ...).values[:, 0], expected, atol=1e-4)
+    for ours in (_our_means(store, way) for way in _WAYS):
+        assert ours["grasp_id"].values.tolist() == grasps.tolist()
+        assert_allclose(ours.transpose("grasp_id", ...).values[:, 0], expected, atol=1e-4)
     timed = keys[:_FILES_TIMED]
     races: list[Finding] = []
     for workers, setting in SETTINGS.items():
@@ -67,12 +73,13 @@ def mean_contact(corpus: Corpus) -> list[Finding]:
             times = medians(
                 {
                     LOOSE: partial(seconds_of, theirs),
-                    OURS: partial(seconds_of, partial(_our_means, store)),
+                    **{way: partial(seconds_of, partial(_our_means, store, way)) for way in _WAYS},
                 }
             )
-        per_row = {OURS: times[OURS] / len(keys), LOOSE: times[LOOSE] / len(timed)}
-        races.append(Race(f"Mean contact by grasp, {len(keys):,} rows", setting, per_row))
-    return races
+        for way in _WAYS:
+            per_row = {OURS: times[way] / len(keys), LOOSE: times[LOOSE] / len(timed)}
+            races.append(Race(f"Mean contact by grasp, {way}", setting, per_row))
+    return sorted(races, key=lambda race: race[0])
 
 
 def contact_totals_of_loose_files(corpus: Corpus) -> Array:
@@ -83,8 +90,8 @@ def contact_totals_of_loose_files(corpus: Corpus) -> Array:
     return np.load(built_once(corpus.folder / "contact", add_up) / "totals.npy")
 
 
-def _our_means(store: Path) -> Any:
-    return hgn.open(store).to_xarray().contact.groupby("grasp_id").mean().compute()
+def _our_means(store: Path, way: str) -> Any:
+    return _WAYS[way](hgn.open(store).to_xarray().contact).compute()
 
 
 def _keys(corpus: Corpus) -> list[str]:
