@@ -1,7 +1,6 @@
 """Handing whole batches through a DataLoader, with no copy and no work for each sample."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,70 +10,28 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 
 from hograspnet_io.loading.batches import Batches, Fetch
 from hograspnet_io.loading.draws import Draws
-from hograspnet_io.store.labels import Array
+from hograspnet_io.torch.handover import Packer
 
 Tensors = dict[str, Any]
-
-_ALIGNMENT = 64
 
 
 def read_tensors(
     batches: Batches, draws: Draws, fetch: Fetch | None = None, shared: bool = True
 ) -> Tensors:
     """Read a batch. Numbers become tensors, with colour as (..., 3, height, width); text, lists."""
-    tensors: Tensors
-    if not shared or get_worker_info() is None:
-        arrays = batches.read(draws, fetch=fetch)
-        tensors = {
-            name: torch.from_numpy(each) for name, each in arrays.items() if each.dtype != object
-        }
-    else:
-        memory = _SharedMemory()
-        arrays = batches.read(draws, memory.allocate, fetch)
-        tensors = memory.tensors(
-            {name: each for name, each in arrays.items() if each.dtype != object}
-        )
-    for name in batches.sources[0].colours:
-        tensors[name] = tensors[name].movedim(-1, -3)
-    return {
-        name: tensors[name] if name in tensors else each.tolist() for name, each in arrays.items()
+    packer = Packer() if shared and get_worker_info() else None
+    arrays = batches.read(draws, packer.allocate if packer else np.empty, fetch)
+    numbers = {name: each for name, each in arrays.items() if each.dtype != object}
+    if packer:
+        numbers = packer.pack(numbers)
+    tensors = {
+        name: torch.from_numpy(numbers[name]) if name in numbers else each.tolist()
+        for name, each in arrays.items()
     }
-
-
-class _SharedMemory:
-    """A worker sends each storage as a file, which is slow, so small arrays share one."""
-
-    def __init__(self) -> None:
-        self._made: dict[int, tuple[Array, torch.Tensor]] = {}
-
-    def allocate(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        tensor = _typed(_shared_bytes(math.prod(shape) * np.dtype(dtype).itemsize), shape, dtype)
-        array = tensor.numpy()
-        self._made[id(array)] = array, tensor
-        return array
-
-    def tensors(self, arrays: Mapping[str, Array]) -> Tensors:
-        tensors = {
-            name: self._made[id(each)][1] for name, each in arrays.items() if id(each) in self._made
-        }
-        others = {name: each for name, each in arrays.items() if name not in tensors}
-        sizes = (-(-each.nbytes // _ALIGNMENT) * _ALIGNMENT for each in others.values())
-        starts = np.cumsum([0, *sizes]).tolist()
-        whole = _shared_bytes(starts[-1] + _ALIGNMENT)
-        for (name, each), start in zip(others.items(), starts, strict=False):
-            tensors[name] = _typed(whole[start : start + each.nbytes], each.shape, each.dtype)
-            tensors[name].numpy()[...] = each
-        return tensors
-
-
-def _shared_bytes(size: int) -> torch.Tensor:
-    # As `default_collate` does it: `share_memory_` would allocate twice, and copy.
-    storage = torch.UntypedStorage._new_shared(size)  # type: ignore[no-untyped-call]
-    return torch.empty(0, dtype=torch.uint8).set_(storage)
-
-
-def _typed(data: torch.Tensor, shape: tuple[int, ...], dtype: Any) -> torch.Tensor:
-    return data.view(getattr(torch, np.dtype(dtype).name)).view(shape)
+    source = batches.sources[0]
+    for name in source.colours:
+        tensors[name] = tensors[name].movedim(-1, -3)
+    return packer.parcel(tensors, source.images) if packer else tensors
 
 
 class Sample(dict[str, Any]):
