@@ -240,7 +240,7 @@ def test_a_wrong_secret_or_folder(bucket):
     ("name", "prelude", "expected"),
     [
         ("info", "del os.environ['AWS_ACCESS_KEY_ID']", "Check your credentials"),
-        ("verify", "sys.modules['s3fs'] = None", "pip install 'hograspnet-io[s3]'"),
+        ("verify", "sys.modules['s3fs'] = None", "Install the `s3` extra"),
     ],
 )
 def test_commands_say_what_is_missing(bucket, name, prelude, expected):

@@ -4,16 +4,19 @@ import io
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from hograspnet_io.locations import public_name
 from hograspnet_io.remote.faults import RemoteError, status_of, with_retries
 from hograspnet_io.remote.per_process import per_process
 from hograspnet_io.remote.signed_reads import SignedReads
 
+if TYPE_CHECKING:
+    from hograspnet_io.remote.hub_reads import HubReads
+
 MAX_PARALLEL_REQUESTS = 32
 
-_EXTRAS = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http"}
+_EXTRAS = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http", "hf": "hub"}
 
 
 class _Connections:
@@ -35,6 +38,8 @@ class RemoteFileSystem:
         self._options = dict(storage_options or {})
         self._protocol = url.partition("://")[0]
         self._made = threading.local()
+        is_hub = url.startswith("hf://datasets/")
+        self._hub = with_retries(url, self._pin_hub_repo) if is_hub else None
         self.path: str = self._current()[2]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -69,8 +74,8 @@ class RemoteFileSystem:
         self, paths: Sequence[str], starts: Sequence[int] | None, ends: Sequence[int] | None
     ) -> list[bytes]:
         unbounded = [None] * len(paths)
-        # Only the asynchronous file systems are known to gain from threads.
-        parallel = len(paths) > 1 and self._current()[0].async_impl
+        # Of fsspec's file systems, only the asynchronous ones are known to gain from threads.
+        parallel = len(paths) > 1 and (self._hub or self._current()[0].async_impl)
         run: Any = _connections().pool.map if parallel else map
         return list(run(self.cat_file, paths, starts or unbounded, ends or unbounded))
 
@@ -105,8 +110,10 @@ class RemoteFileSystem:
             return path
         return public_name(self._url).rstrip("/") + path.removeprefix(self.path)
 
-    def _current(self) -> tuple[Any, SignedReads | None, str]:
+    def _current(self) -> tuple[Any, "SignedReads | HubReads | None", str]:
         """Ask fsspec in each thread and process: it knows which instances may be shared."""
+        if self._hub:
+            return self._hub.repo, self._hub, self._hub.repo.path
         connections = _connections()
         if getattr(self._made, "among", None) is not connections:
             fs, path = with_retries(self._url, self._make)
@@ -129,12 +136,23 @@ class RemoteFileSystem:
         try:
             return url_to_fs(self._url, **self._tuned_options())
         except ImportError as error:
-            extra = _EXTRAS.get(self._protocol)
-            remedy = f"Run `pip install 'hograspnet-io[{extra}]'`" if extra else str(error)
-            raise RemoteError(
-                f"{public_name(self._url)}: a package that reads this kind of URL is missing. "
-                f"{remedy.rstrip('.')}."
-            ) from None
+            raise self._missing_package(error) from None
+
+    def _pin_hub_repo(self) -> "HubReads":
+        try:
+            from hograspnet_io.remote.hub_reads import HubReads
+            from hograspnet_io.remote.hub_repo import HubRepo
+        except ImportError as error:
+            raise self._missing_package(error) from None
+        return HubReads(HubRepo(self._url, self._tuned_options()))
+
+    def _missing_package(self, error: ImportError) -> RemoteError:
+        extra = _EXTRAS.get(self._protocol)
+        remedy = f"Install the `{extra}` extra of hograspnet-io" if extra else str(error)
+        return RemoteError(
+            f"{public_name(self._url)}: a package that reads this kind of URL is missing. "
+            f"{remedy.rstrip('.')}."
+        )
 
     def _tuned_options(self) -> dict[str, Any]:
         """Add our defaults beneath the user's options and fsspec's own configuration."""
