@@ -10,12 +10,19 @@ class HgnError(Exception):
 class CorruptStoreError(HgnError):
     """A file of a store is missing, or is not what was written."""
 
+    _REMEDY = (
+        ". The store is damaged: restore this file from a copy, "
+        "or convert the sources again with --replace."
+    )
+
     @classmethod
     def at(cls, path: str, cause: str) -> "CorruptStoreError":
-        return cls(
-            f"{path}: {cause}. The store is damaged: restore this file from a copy, "
-            "or convert the sources again with --replace."
-        )
+        return cls(f"{path}: {cause}{cls._REMEDY}")
+
+    @property
+    def fault(self) -> str:
+        """The file and the cause alone."""
+        return str(self).removesuffix(self._REMEDY)
 
 
 class DamagedMemberError(HgnError):

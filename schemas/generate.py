@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from hgn_schemas.export import Export
 from hgn_schemas.fields import DIMENSIONS, FIELDS, MESH_FIELDS, SECTIONS, SUBJECT_FIELDS, Field
 from hgn_schemas.manifest import FORMAT_VERSION, Manifest, SplitManifest
 from hgn_schemas.skeletons import OPENPOSE_HAND
@@ -38,6 +39,7 @@ def generated_files() -> dict[str, str]:
     documents = {
         "manifest.schema": _manifest_schema(),
         "split.schema": _json_schema(SplitManifest),
+        "export.schema": _json_schema(Export),
         "fields": {
             "format_version": FORMAT_VERSION,
             "dimensions": DIMENSIONS,

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from hgn_converters import convert
 from hgn_converters.synth import synthesise
+from support.hub import LoopbackHub
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -35,6 +36,16 @@ def store(capture, tmp_path_factory):
     folder = tmp_path_factory.mktemp("store")
     convert(capture, folder, workers=1)
     return folder
+
+
+@pytest.fixture
+def hub(tmp_path_factory, monkeypatch):
+    """A loopback Hub that this process's clients use, and retry with no long pauses."""
+    import datasets  # noqa: F401 (so that it is pointed at the hub too)
+
+    monkeypatch.setattr("hograspnet_io.remote.faults.FIRST_PAUSE", 0.001)
+    with LoopbackHub(tmp_path_factory.mktemp("hub")) as running, running.as_default():
+        yield running
 
 
 @pytest.fixture

@@ -5,15 +5,22 @@ from typing import Annotated
 
 import typer
 
-from hograspnet_io.cli.options import QuietOption, SchedulerOption, WorkersOption, comma_list
+from hograspnet_io.cli.options import (
+    QuietOption,
+    SchedulerOption,
+    WorkersOption,
+    comma_list,
+    require_values,
+)
 from hograspnet_io.cli.output import counted, show
-from hograspnet_io.errors import HgnError
 
 
 def convert(
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="SOURCE", help="zip, tar or tar.gz files, or folders; or URLs."),
+        typer.Argument(
+            metavar="SOURCE", help="zip, tar or tar.gz files, folders or an export; or URLs."
+        ),
     ],
     store: Annotated[
         str, typer.Option("--output", "-o", metavar="STORE", help="The store to make or add to.")
@@ -26,6 +33,10 @@ def convert(
     ] = None,
     fields: Annotated[
         list[str] | None, typer.Option(metavar="rgb,joints_3d", help="Only these fields.")
+    ] = None,
+    split: Annotated[
+        str | None,
+        typer.Option(metavar="s1/train", help="Only this split of an export or Hub dataset."),
     ] = None,
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Leave out damaged rows, and record them.")
@@ -44,10 +55,7 @@ def convert(
     from hgn_converters.pipeline import run
     from hgn_converters.pipeline.report import DamagedSourceError
 
-    # An unset shell variable must not turn one subject's job into the whole dataset's.
-    for option, given in (("--subjects", subjects), ("--fields", fields), ("-o", [store])):
-        if given and not comma_list(given):
-            raise HgnError(f"{option} is empty. Give it a value.")
+    require_values({"--subjects": subjects, "--fields": fields, "-o": [store]})
     try:
         report = run.convert(
             sources,
@@ -55,6 +63,7 @@ def convert(
             format=source_format,
             subjects=comma_list(subjects),
             fields=comma_list(fields),
+            split=split,
             skip_bad=skip_bad,
             replace=replace,
             workers=workers,

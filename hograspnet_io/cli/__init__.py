@@ -5,13 +5,23 @@ import sys
 
 import typer
 
-from hograspnet_io.cli import derive, gc, info, split, verify
+from hograspnet_io.cli import derive, gc, hub, info, split, verify
 from hograspnet_io.cli.output import plain
 from hograspnet_io.errors import HgnError, describe_os_error
 from hograspnet_io.plugins import load_plugins
 from hograspnet_io.startup import tune_own_process
 
-_WORKING_ORDER = ("synth", "convert", "info", "split", "verify", "derive", "gc")
+_WORKING_ORDER = (
+    "synth",
+    "convert",
+    "info",
+    "split",
+    "verify",
+    "derive",
+    "export",
+    "publish",
+    "gc",
+)
 
 
 def build_app() -> typer.Typer:
@@ -36,7 +46,7 @@ def build_app() -> typer.Typer:
 
     commands = load_plugins("commands")
     commands.update(info=info.info, split=split.split, verify=verify.verify, gc=gc.gc)
-    commands.update(derive=derive.derive)
+    commands.update(derive=derive.derive, export=hub.export, publish=hub.publish)
     for name in dict.fromkeys([*filter(commands.get, _WORKING_ORDER), *sorted(commands)]):
         app.command(name)(commands[name])
     return app

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from hograspnet_io.loading.draws import Draws, mixed
+from hograspnet_io.loading.finisher import Allocate, Fetched
 from hograspnet_io.loading.index import Index, Listed
-from hograspnet_io.loading.source import Allocate, Fetched, Source
+from hograspnet_io.loading.source import Source
 from hograspnet_io.row_groups import blank, spread
 from hograspnet_io.store.labels import Array, Rows
 
@@ -112,9 +113,6 @@ class Batches:
         if self.members:
             valid = rows >= 0
             rows, seeds = rows[valid], np.repeat(seeds, valid.sum(axis=1))
-        if not source.recipe.augment:
-            # Evaluation must get the same point cloud every time.
-            seeds = rows.astype(np.uint64)
         if not self.members:
             return source.finish(fetch(number, rows), seeds, allocate)
         batch = spread(source.finish(fetch(number, rows), seeds), valid)

@@ -1,6 +1,6 @@
 """The square that a crop shows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import product
 
 import numpy as np
@@ -9,6 +9,9 @@ from hograspnet_io import geometry
 from hograspnet_io.dataset import Dataset
 from hograspnet_io.loading.recipe import Around
 from hograspnet_io.store.labels import Array
+from hograspnet_io.store.meshes import Mesh
+
+MeshOf = Callable[[int], Mesh]
 
 _SMALLEST_SIDE_PX = 8
 _DIRECTIONS = np.array(
@@ -19,17 +22,16 @@ _DIRECTIONS = np.array(
 class Boxes:
     """Finds each row's square. A row with nothing labelled gets its whole image."""
 
-    def __init__(self, dataset: Dataset, around: Around, padding: float) -> None:
-        self._dataset, self._padding = dataset, padding
+    def __init__(self, mesh: MeshOf, around: Around, padding: float) -> None:
+        self._mesh, self._padding = mesh, padding
         self._with_object = around == "hand_object"
         self._outlines: dict[int, Array] = {}
         self.needs: tuple[str, ...] = ("joints_2d",)
         if self._with_object:
             self.needs += ("intrinsics", "object_ids", "camera_from_object")
 
-    def require_meshes(self) -> None:
+    def require_meshes(self, dataset: Dataset) -> None:
         """Fail now, and not in the middle of an epoch, if a handled object has no mesh."""
-        dataset = self._dataset
         if self._with_object and len(dataset):
             rows = dataset.store_rows.astype(np.int64)
             handled = dataset.samples.fetch(rows, ["object_ids"])["object_ids"][:, 0]
@@ -60,6 +62,6 @@ class Boxes:
         if number < 0:
             return np.full(_DIRECTIONS.shape, np.nan)
         if number not in self._outlines:
-            vertices = self._dataset.mesh(number).vertices
+            vertices = self._mesh(number).vertices
             self._outlines[number] = vertices[[(vertices @ way).argmax() for way in _DIRECTIONS]]
         return self._outlines[number]

@@ -12,7 +12,8 @@ import numpy as np
 from hograspnet_io.errors import HgnError
 from hograspnet_io.loading.batches import Batches, Fetch
 from hograspnet_io.loading.draws import Draws
-from hograspnet_io.loading.source import Fetched, Source
+from hograspnet_io.loading.finisher import Fetched
+from hograspnet_io.loading.source import Source
 from hograspnet_io.store.labels import Rows
 from hograspnet_io.stored_images import StoredImage
 from hograspnet_io.workers import connect

@@ -1,7 +1,7 @@
 """Rows' splits as small integers, and the counts and hashes that describe them."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -10,8 +10,8 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hgn_schemas.dataset import Protocol
-from hgn_schemas.manifest import SPLITS, File, PartSplit, SplitManifest
+from hgn_schemas.dataset import DatasetInfo, Protocol
+from hgn_schemas.manifest import SPLITS, File, Part, PartSplit, SplitManifest
 from hograspnet_io.store.new_file import write_file
 
 Codes = npt.NDArray[np.int8]
@@ -72,3 +72,12 @@ def split_manifest(name: str, protocol: Protocol, parts: Mapping[str, PartSplit]
 def write_split_manifest(root: Path, manifest: SplitManifest) -> File:
     data = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
     return write_file(root, f"splits/{manifest.name}.json", data, name_by_content=True)
+
+
+def write_built_in_splits(root: Path, info: DatasetInfo, parts: Sequence[Part]) -> dict[str, File]:
+    return {
+        name: write_split_manifest(
+            root, split_manifest(name, protocol, {p.name: p.splits[name] for p in parts if p.rows})
+        )
+        for name, protocol in info.protocols.items()
+    }

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -30,6 +31,12 @@ class Draft(NamedTuple):
     protocol: Protocol
     parameters: dict[str, str]
     codes: Codes
+
+
+class PartMembers(NamedTuple):
+    keys: pa.Array
+    codes: Codes
+    keys_sha256: str
 
 
 def hold_out(store: Store, column: str, test: Sequence[str], val: Sequence[str] = ()) -> Draft:
@@ -101,7 +108,7 @@ def save(writer: StoreWriter, store: Store, drafts: Mapping[str, Draft], replace
         training = draft.codes <= (VAL if draft.protocol.carved_val else TRAIN)
         if "keys" not in draft.parameters and not training.any():
             raise HgnError(f"{name} would have no training rows. Hold out less.")
-    frozen = [_freeze(writer, store, name, draft) for name, draft in drafts.items()]
+    frozen = [freeze_draft(writer.root, store, name, draft) for name, draft in drafts.items()]
 
     def add(current: Manifest) -> Manifest:
         splits, members = dict(current.splits), dict(current.split_members)
@@ -134,21 +141,32 @@ def _k_fold_name(protocol: SplitManifest) -> str | None:
     return protocol.name.lower().rpartition("_")[0] if "fold" in protocol.parameters else None
 
 
-def _freeze(writer: StoreWriter, store: Store, name: str, draft: Draft) -> SplitManifest:
-    pieces = list(zip(store.parts, np.split(draft.codes, store.starts[1:-1]), strict=True))
-    # The row groups must follow the split manifest's parts, which are sorted as text.
-    pieces.sort(key=lambda piece: piece[0].entry.name)
-    tables = (
-        pa.table([part.column("key"), assignment.names_of(codes)], schema=_MEMBERS)
-        for part, codes in pieces
-    )
-    members = write_row_groups(writer.root, f"splits/{name}.parquet", _MEMBERS, tables)
+def freeze_draft(root: Path, store: Store, name: str, draft: Draft) -> SplitManifest:
+    pieces = zip(store.parts, np.split(draft.codes, store.starts[1:-1]), strict=True)
     parts = {
-        part.entry.name: assignment.describe_part(part.column("key"), codes, part.entry.keys_sha256)
+        part.entry.name: PartMembers(part.column("key"), codes, part.entry.keys_sha256)
         for part, codes in pieces
     }
-    manifest = assignment.split_manifest(name, draft.protocol, parts)
-    return msgspec.structs.replace(manifest, parameters=draft.parameters, members=members)
+    return freeze(root, name, draft.protocol, draft.parameters, parts)
+
+
+def freeze(
+    root: Path,
+    name: str,
+    protocol: Protocol,
+    parameters: dict[str, str],
+    parts: Mapping[str, PartMembers],
+) -> SplitManifest:
+    """Write a protocol's table of members, and return the manifest that lists it."""
+    # The row groups must follow the split manifest's parts, which are sorted as text.
+    tables = (
+        pa.table([parts[part].keys, assignment.names_of(parts[part].codes)], schema=_MEMBERS)
+        for part in sorted(parts)
+    )
+    members = write_row_groups(root, f"splits/{name}.parquet", _MEMBERS, tables)
+    described = {part: assignment.describe_part(*own) for part, own in parts.items()}
+    manifest = assignment.split_manifest(name, protocol, described)
+    return msgspec.structs.replace(manifest, parameters=parameters, members=members)
 
 
 def _named(groups: Groups, column: str, names: Sequence[str]) -> list[int]:

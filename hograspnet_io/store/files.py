@@ -60,10 +60,16 @@ class StoreFiles:
 
     def check(self, file: File) -> None:
         """Check the digest of a file of any size, in constant memory and past any cache."""
+        for _ in self.blocks(file):
+            pass
+
+    def blocks(self, file: File) -> Iterator[Any]:
+        """Yield a file's bytes. Its digest is checked after the last of them."""
         digest = hashlib.sha256()
         with self._must_exist(file):
             for block in self._remote.stream(file) if self._remote else self._stream_local(file):
                 digest.update(block)
+                yield block
         self._compare(file, digest.hexdigest())
 
     def map(self, file: File) -> pa.Buffer:

@@ -9,6 +9,7 @@ import simplejpeg
 from numcodecs import blosc
 
 from hgn_schemas.fields import Field
+from hograspnet_io.store import png
 from hograspnet_io.store.labels import Array
 
 # Work is spread over processes, and threads would make the order of blocks vary.
@@ -65,11 +66,14 @@ def decode_image(
 
     With `rows`, the result may end after that many lines, where that saves time.
     """
+    is_plane_png = field.storage != "colour" and image.data[:8] == png.SIGNATURE
     if rows is not None and field.storage == "colour":
         image = _top_of_jpeg(image, rows)
     shape = image_shape(field, image.width, image.height)
     if out is None:
         out = np.empty(shape, field.dtype)
+    if is_plane_png:
+        return png.decode_plane(image.data, out, rows)
     if field.storage != "colour":
         if struct.unpack_from("<I", image.data, 4)[0] != out.nbytes:
             raise ValueError("the size is not the stated one")

@@ -5,5 +5,6 @@ from hograspnet_io.loading.recipe import Augment
 from hograspnet_io.torch.dataset import TorchDataset
 from hograspnet_io.torch.loader import Loader
 from hograspnet_io.torch.mixing import mix
+from hograspnet_io.torch.streaming import StreamLoader
 
-__all__ = ["Augment", "Chunks", "Loader", "TorchDataset", "mix"]
+__all__ = ["Augment", "Chunks", "Loader", "StreamLoader", "TorchDataset", "mix"]

@@ -73,7 +73,7 @@ class Loader(data.DataLoader[Tensors]):
         else:
             options["sampler"] = sampler
         self._batches = dataset.batches
-        super().__init__(feed, batch_size=None, collate_fn=_unchanged, **options)
+        super().__init__(feed, batch_size=None, collate_fn=unchanged, **options)
 
     def __len__(self) -> int:
         return len(self._order)
@@ -179,5 +179,5 @@ class _Chunked(data.IterableDataset[Tensors]):
         return (tensors for _, tensors in own)
 
 
-def _unchanged(tensors: Any) -> Any:
+def unchanged(tensors: Any) -> Any:
     return tensors

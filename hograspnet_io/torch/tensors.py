@@ -1,6 +1,7 @@
 """Handing whole batches through a DataLoader, with no copy and no work for each sample."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 
 from hograspnet_io.loading.batches import Batches, Fetch
 from hograspnet_io.loading.draws import Draws
+from hograspnet_io.loading.finisher import Allocate, Finisher
+from hograspnet_io.store.labels import Array
 from hograspnet_io.torch.handover import Packer
 
 Tensors = dict[str, Any]
@@ -19,8 +22,14 @@ def read_tensors(
     batches: Batches, draws: Draws, fetch: Fetch | None = None, shared: bool = True
 ) -> Tensors:
     """Read a batch. Numbers become tensors, with colour as (..., 3, height, width); text, lists."""
+    return as_tensors(partial(batches.read, draws, fetch=fetch), batches.sources[0], shared)
+
+
+def as_tensors(
+    read: Callable[[Allocate], dict[str, Array]], source: Finisher, shared: bool = True
+) -> Tensors:
     packer = Packer() if shared and get_worker_info() else None
-    arrays = batches.read(draws, packer.allocate if packer else np.empty, fetch)
+    arrays = read(packer.allocate if packer else np.empty)
     numbers = {name: each for name, each in arrays.items() if each.dtype != object}
     if packer:
         numbers = packer.pack(numbers)
@@ -28,7 +37,6 @@ def read_tensors(
         name: torch.from_numpy(numbers[name]) if name in numbers else each.tolist()
         for name, each in arrays.items()
     }
-    source = batches.sources[0]
     for name in source.colours:
         tensors[name] = tensors[name].movedim(-1, -3)
     return packer.parcel(tensors, source.images) if packer else tensors

@@ -1,5 +1,6 @@
 """Every field's type, dimensions, unit and frame. All other descriptions are derived from here."""
 
+from collections.abc import Collection
 from functools import partial
 from typing import Annotated, Literal
 
@@ -214,6 +215,17 @@ SECTIONS: dict[str, tuple[Field, ...]] = {
     "Images": _IMAGES,
 }
 FIELDS: dict[str, Field] = {field.name: field for group in SECTIONS.values() for field in group}
+
+# Small, and the other labels cannot be understood without them.
+_ALWAYS_KEPT = {"intrinsics", "distortion", "hand_side", "hand_valid", "object_ids"}
+
+
+def fields_left_out(fields: Collection[Field], wanted: Collection[str]) -> set[str]:
+    """Name the arrays and images that a choice of fields does without. No choice keeps all."""
+    if not wanted:
+        return set()
+    kept = {*wanted, *_ALWAYS_KEPT, *(field.valid for field in fields if field.name in wanted)}
+    return {field.name for field in fields if field.storage != "column"} - kept
 
 
 def fill_value(field: Field) -> float | int | bool:

@@ -56,5 +56,11 @@ def content(store):
     return found
 
 
+def public_content(store):
+    """The same, less what describes people."""
+    found = content(store)
+    return found | {"subjects": [row["subject"] for row in found["subjects"]]}
+
+
 def _digest(data):
     return hashlib.sha256(data).hexdigest()

@@ -9,7 +9,6 @@ import msgspec
 import pyarrow as pa
 
 from hgn_converters.interface import LABELS
-from hgn_converters.pipeline.inventory import part_order
 from hgn_converters.pipeline.job import Job
 from hgn_converters.pipeline.part import PartOutcome
 from hgn_converters.pipeline.shared import SharedContext, stored_context, write_context
@@ -18,7 +17,8 @@ from hgn_schemas.dataset import DatasetInfo
 from hgn_schemas.fields import FIELDS, SUBJECT_FIELDS, Field
 from hgn_schemas.manifest import Fault, File, Manifest, MeshEntry, Part, Source
 from hograspnet_io.errors import CorruptStoreError, HgnError
-from hograspnet_io.splits.assignment import split_manifest, write_split_manifest
+from hograspnet_io.keys import part_order
+from hograspnet_io.splits.assignment import write_built_in_splits
 from hograspnet_io.store.reader import Store
 from hograspnet_io.store.tables import arrow_schema, write_table
 
@@ -63,11 +63,7 @@ class Changes:
         context = stored | dict(self.context)
         splits = dict(current.splits)
         if changed and info:
-            for name, protocol in info.protocols.items():
-                members = {part.name: part.splits[name] for part in filled}
-                splits[name] = write_split_manifest(
-                    job.root, split_manifest(name, protocol, members)
-                )
+            splits |= write_built_in_splits(job.root, info, parts)
         unfinished, given_up = self.progression.apply(current.unfinished)
         if job.converter.labels_use_shared_context and any(
             context[key] != stored[key] for key in stored

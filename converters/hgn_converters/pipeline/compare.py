@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hgn_converters.archives.source import Source
 from hgn_converters.interface import CONTEXT, LABELS, Converter, Labels
-from hgn_converters.pipeline.detect import converter_named, open_sources
+from hgn_converters.pipeline.detect import converter_named, listed_locations
 from hgn_converters.pipeline.inventory import Inventory
 from hgn_converters.pipeline.label_tasks import LabelTask, label_tasks
 from hgn_converters.pipeline.members import Member, Origins, read_members
@@ -61,7 +62,7 @@ def compare_with_sources(
         inventory = Inventory(
             Surveyor(converter, {}, Selection(), Path(scratch)), workers, progress
         )
-        inventory.add(open_sources(locations, None))
+        inventory.add([Source.at(each, None) for each in listed_locations(locations)])
         unreadable = [survey.fault for survey in inventory.surveys if survey.fault]
         shared = plan_part(inventory.supply(SHARED), workers)
         context = stored_context(store.files, store.manifest)

@@ -1,9 +1,8 @@
 """Finding the sources that a user meant, and the converter that reads them."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
 from hgn_converters.archives.folders import source_within
 from hgn_converters.archives.listing import list_files
@@ -25,13 +24,11 @@ def converter_named(name: str) -> Converter:
     return converters[name]
 
 
-def open_sources(
-    locations: Location | Iterable[Location], storage_options: Mapping[str, Any] | None
-) -> list[Source]:
+def listed_locations(locations: Location | Iterable[Location]) -> list[Location]:
     listed = [locations] if isinstance(locations, str | os.PathLike) else list(locations)
     if not listed or not all(map(os.fspath, listed)):
         raise HgnError("A source is empty or missing. Give the dataset's archives or their folder.")
-    return [Source.at(location, storage_options) for location in listed]
+    return listed
 
 
 def detect_format(sources: Iterable[Source]) -> str:

@@ -16,7 +16,7 @@ from hgn_converters.archives.source import Source
 from hgn_converters.archives.tars import is_streamed
 from hgn_converters.pipeline.members import Member, Origins
 from hgn_converters.pipeline.survey import SHARED, Survey, Surveyor
-from hograspnet_io.keys import subject_number
+from hograspnet_io.keys import part_order
 from hograspnet_io.progress import Progress, Stage
 from hograspnet_io.workers import Workers
 
@@ -129,10 +129,6 @@ class Inventory:
             finally:
                 finished.set()
                 watcher.join()
-
-
-def part_order(name: str) -> tuple[int, str]:
-    return subject_number(name) or 0, name
 
 
 def _identity(source: Source) -> str:

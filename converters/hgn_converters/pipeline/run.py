@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from hgn_converters.archives.source import Source
+from hgn_converters.exports.source import open_export
 from hgn_converters.interface import Converter
 from hgn_converters.pipeline import recognition
 from hgn_converters.pipeline.commit import Changes, format_held, require_format
@@ -15,9 +16,9 @@ from hgn_converters.pipeline.detect import (
     converter_named,
     detect_format,
     installed_converters,
-    open_sources,
+    listed_locations,
 )
-from hgn_converters.pipeline.inventory import Inventory, part_order
+from hgn_converters.pipeline.inventory import Inventory
 from hgn_converters.pipeline.job import Job, digest_of
 from hgn_converters.pipeline.objects import MeshTask
 from hgn_converters.pipeline.part import PartOutcome, convert_part
@@ -28,6 +29,8 @@ from hgn_converters.pipeline.shared import stored_context, supplied_context
 from hgn_converters.pipeline.survey import SHARED, Surveyor
 from hgn_converters.pipeline.unfinished import Progression
 from hgn_schemas.manifest import Fault, Manifest
+from hograspnet_io.errors import HgnError
+from hograspnet_io.keys import part_order
 from hograspnet_io.locations import Location
 from hograspnet_io.progress import Progress
 from hograspnet_io.store.files import StoreFiles
@@ -44,6 +47,7 @@ def convert(
     format: str | None = None,
     subjects: Iterable[str | int] = (),
     fields: Iterable[str] = (),
+    split: str | None = None,
     skip_bad: bool = False,
     replace: bool = False,
     workers: int | None = None,
@@ -51,7 +55,7 @@ def convert(
     storage_options: Mapping[str, Any] | None = None,
     progress: bool = False,
 ) -> Report:
-    """Convert archives or folders into a store, which is made, added to or resumed.
+    """Convert archives, folders or an export into a store, which is made, added to or resumed.
 
     The arguments are those of `hgn convert`. With more than one worker, a script must call this
     under `if __name__ == "__main__":`.
@@ -61,13 +65,21 @@ def convert(
         HgnError: for any other fault in the request, with the store's content unchanged.
     """
     with Workers(workers, scheduler) as pool:
-        opened = open_sources(sources, storage_options)
-        root = writable_root(store)
+        locations, root = listed_locations(sources), writable_root(store)
+        selection = Selection.of(subjects, fields)
+        if export := open_export(locations, storage_options):
+            from hgn_converters.exports.run import convert_export
+
+            return convert_export(export, root, selection, split, replace, pool, Progress(progress))
+        if split is not None:
+            raise HgnError(
+                "--split is for one export or Hub dataset. Of archives, choose --subjects."
+            )
+        opened = [Source.at(location, storage_options) for location in locations]
         existing = None if is_vacant(root) else format_held(read_manifest(StoreFiles(root)))
         name = format.lower() if format else existing or detect_format(opened)
         converter = converter_named(name)
         require_format(root, existing, name)
-        selection = Selection.of(subjects, fields)
         selection.check_fields(converter)
         rivals = {} if format else {n: c for n, c in installed_converters().items() if n != name}
         with StoreWriter(root, create_for=name) as writer:

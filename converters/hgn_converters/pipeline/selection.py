@@ -1,17 +1,13 @@
 """The subjects and fields that a user asked for."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 from hgn_converters.interface import LABELS, Converter
-from hgn_schemas.fields import Field
+from hgn_schemas.fields import Field, fields_left_out
 from hograspnet_io.errors import HgnError
-from hograspnet_io.keys import subject_number
-
-# Small, and the other labels cannot be understood without them.
-_ALWAYS_KEPT = {"intrinsics", "distortion", "hand_side", "hand_valid", "object_ids"}
+from hograspnet_io.keys import names_subject
 
 
 @dataclass(frozen=True)
@@ -34,11 +30,13 @@ class Selection:
         return " ".join(f"{title}={','.join(items)}" for title, items in named if items)
 
     def wants_part(self, part: str) -> bool:
-        return not self.subjects or any(_names(subject, part) for subject in self.subjects)
+        return not self.subjects or any(names_subject(subject, part) for subject in self.subjects)
 
     def subjects_missing_from(self, parts: Iterable[str]) -> list[str]:
         found = list(parts)
-        return [each for each in self.subjects if not any(_names(each, part) for part in found)]
+        return [
+            each for each in self.subjects if not any(names_subject(each, part) for part in found)
+        ]
 
     def check_fields(self, converter: Converter) -> None:
         images = [field for kind in converter.image_kinds.values() for field in kind.fields]
@@ -64,19 +62,4 @@ class Selection:
         return has_use and (not part or self.wants_part(part))
 
     def omitted_labels(self, converter: Converter) -> set[str]:
-        if not self.fields:
-            return set()
-        arrays = [field for field in converter.label_fields if field.storage == "array"]
-        kept = {*self.fields, *_ALWAYS_KEPT, *(f.valid for f in arrays if f.name in self.fields)}
-        return {field.name for field in arrays} - kept
-
-
-def _names(subject: str, part: str) -> bool:
-    """Accept a part's name, its number as 3, S3 or subject-03, or a range such as 1-10."""
-    if subject == part.lower():
-        return True
-    bounds = re.fullmatch(r"[a-z_-]*(\d{1,9})(?:-[a-z]*(\d{1,9}))?", subject)
-    number = subject_number(part)
-    if bounds is None or number is None:
-        return False
-    return int(bounds[1]) <= number <= int(bounds[2] or bounds[1])
+        return fields_left_out(converter.label_fields, self.fields)

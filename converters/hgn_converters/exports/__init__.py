@@ -1,0 +1,1 @@
+"""The way back: a store from what `hgn export` or `hgn publish` wrote."""
