@@ -1,0 +1,230 @@
+"""Time `hgn export` and `StreamLoader` against plain `datasets`, and count bytes, in one run.
+
+    python benchmarks/hub.py SCRATCH_FOLDER [--rows 1500] [--only export stream ...]
+
+Streams come from the tests' loopback Hub, which shares the machine's cores with its client.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+import datasets
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+
+import hograspnet_io as hgn
+from convert import run
+from hograspnet_io.hub import publish
+from hograspnet_io.torch import StreamLoader
+from loading import corpus
+from loading.augment import SIZE, augmented
+from loading.corpus import bytes_under
+from loading.records import LABEL_NAMES, LABELS, SAMPLE_NAMES
+from loading.tiled_store import tiled_store
+from loading.timing import SETTINGS, cores_for, in_child, medians, seconds_of
+from support.hub import LoopbackHub
+
+Rows = Iterator[tuple[str, str]]
+_BATCH_SIZE = 32
+_REPO = "lab/hands"
+_FIELDS = ",".join(SAMPLE_NAMES)
+
+
+def export(scratch: Path, rows: int, hub: LoopbackHub) -> Rows:
+    """Both are whole commands, and write the same fields."""
+    for count in (rows, 10 * rows):
+        source, out = corpus.crops(scratch, count), scratch / "hub-out"
+        store, loose, keys = source.store(), source.unpacked(), scratch / "hub-keys.txt"
+        keys.write_text("\n".join(hgn.open(store).frames["key"].to_pylist()))
+        peaks, sizes = [], {}
+
+        def ours(
+            store: Path = store, out: Path = out, peaks: Any = peaks, sizes: Any = sizes
+        ) -> float:
+            shutil.rmtree(out, ignore_errors=True)
+            done = run("export", store, out, "--fields", _FIELDS, "--workers", 2, "-q", cores=2)
+            peaks.append(done.peak_mb)
+            sizes["ours"] = bytes_under(out)
+            return done.seconds
+
+        def theirs(loose: Path = loose, out: Path = out, sizes: Any = sizes) -> float:
+            shutil.rmtree(out, ignore_errors=True)
+            script = Path(__file__).with_name("datasets_export.py")
+            command = [sys.executable, script, loose, scratch / "hub-keys.txt", out]
+            with cores_for(2):
+                seconds = seconds_of(partial(subprocess.run, command, check=True))
+            sizes["theirs"] = bytes_under(out / "data")
+            return seconds
+
+        times = medians({"ours": ours, "theirs": theirs}, rounds=3)
+        shutil.rmtree(out)
+        yield (
+            f"Export of {count:,} rows, two cores",
+            f"{times['ours']:.1f} s against {times['theirs']:.1f} s: "
+            f"{times['theirs'] / times['ours']:.2f}x; {sizes['ours'] / sizes['theirs']:.2f}x the "
+            f"bytes; largest process {max(peaks):.0f} MB",
+        )
+
+
+def _stream(config: str = "s1", split: str = "trainval", repository: str = _REPO) -> Any:
+    return datasets.load_dataset(repository, config, split=split, streaming=True)
+
+
+def _plain_batch(rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
+    labels = {
+        name: np.array([row[name] for row in rows], LABELS[name].base) for name in LABEL_NAMES
+    }
+    images = ((np.asarray(row["rgb"]), np.asarray(row["depth"])) for row in rows)
+    batch = augmented(images, labels, np.random.default_rng())
+    return {name: torch.from_numpy(values) for name, values in batch.items()}
+
+
+def _count(loader: Any) -> int:
+    return sum(len(batch["depth"]) for batch in loader)
+
+
+def stream(scratch: Path, rows: int, hub: LoopbackHub) -> Rows:
+    """The peer gets the faster of its plain and NumPy formats, and our own augmentation's work."""
+    store = corpus.crops(scratch, rows).store()
+    publish(store, "lab/rgbd", fields=SAMPLE_NAMES)
+    shuffled = _stream(repository="lab/rgbd").shuffle(seed=0)
+    narrow = shuffled.select_columns(list(SAMPLE_NAMES))
+    for workers, setting in SETTINGS.items():
+        plain = partial(
+            DataLoader, batch_size=_BATCH_SIZE, collate_fn=_plain_batch, num_workers=workers
+        )
+        loaders = {
+            "ours": StreamLoader(
+                shuffled, _BATCH_SIZE, SIZE, fields=SAMPLE_NAMES, augment=True, num_workers=workers
+            ),
+            "plain": plain(narrow),
+            "numpy": plain(narrow.with_format("numpy")),
+        }
+        (count,) = set(map(_count, loaders.values()))
+        with cores_for(workers):
+            times = medians(
+                {n: partial(seconds_of, partial(_count, each)) for n, each in loaders.items()},
+                3,
+                False,
+            )
+        ours, theirs = (
+            1000 * t / count for t in (times["ours"], min(times["plain"], times["numpy"]))
+        )
+        yield (
+            f"Augmented {SIZE} px batches from a shuffled stream, {setting}",
+            f"{ours:.2f} ms a row against {theirs:.2f}: {theirs / ours:.2f}x",
+        )
+
+
+def traffic(scratch: Path, rows: int, hub: LoopbackHub) -> Rows:
+    store = corpus.crops(scratch, 10 * rows).store()
+    files = publish(store, _REPO).files
+    for protocol, split in (("s0", "train"), ("s0", "val"), ("s2", "test")):
+        own = sum(
+            n
+            for path, n in files.items()
+            if path.startswith("images") and f".{protocol}-{split}." in path
+        )
+        moved = []
+        for config in (protocol, f"{protocol}_labels"):
+            hub.log.clear()
+            tables = _stream(config, split).with_format("arrow").iter(100)
+            assert sum(map(len, tables)) == len(hgn.open(store).split(protocol, split))
+            moved.append(hub.bytes_served / own)
+        yield (
+            f"Bytes to stream {protocol} {split}",
+            f"{moved[0]:.3f}x its files; labels alone {moved[1]:.1%}",
+        )
+    images = sum(n for path, n in files.items() if path.startswith("images"))
+    yield "All files, over those of one protocol's config", f"{sum(files.values()) / images:.3f}x"
+
+
+_PEAK = """
+import sys
+from datasets import load_dataset
+from hograspnet_io.torch import StreamLoader
+rows = load_dataset(sys.argv[1], "unsplit", split="rows", streaming=True).shuffle(seed=0)
+for batch in StreamLoader(rows, 32, 256, augment=True):
+    pass
+print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
+"""
+
+
+def memory(scratch: Path, rows: int, hub: LoopbackHub) -> Rows:
+    for count in (rows, 10 * rows):
+        store, name, back = (
+            corpus.crops(scratch, count).store(),
+            f"lab/rows-{count}",
+            scratch / "hub-back",
+        )
+        shutil.rmtree(back, ignore_errors=True)
+        sent = run("publish", store, name, "--workers", 2, "-q")
+        again = run("publish", store, name, "--workers", 2, "-q")
+        fetched = run("convert", f"hf://datasets/{name}", "-o", back, "--workers", 2, "-q")
+        shutil.rmtree(back)
+        streamed = int(hub.python(_PEAK, name, check=True).stdout) / 1000
+        yield (
+            f"{count:,} rows with masks: time and largest process",
+            f"publish {sent.seconds:.1f} s, {sent.peak_mb:.0f} MB; again {again.seconds:.1f} s; "
+            f"convert back {fetched.seconds:.1f} s, {fetched.peak_mb:.0f} MB; "
+            f"shuffled stream {streamed:.0f} MB",
+        )
+
+
+def full_scale(scratch: Path, rows: int, hub: LoopbackHub) -> Rows:
+    store = tiled_store(scratch, corpus.crops(scratch, 10 * rows).zips, rows / 1500)
+    dry = run("publish", store, "lab/all", "--dry-run")
+    sent = run("publish", store, "lab/all", "--workers", 2, "-q")
+    repo = hub.repo("lab/all")
+    yield (
+        f"Labels of {len(hgn.open(store)):,} rows",
+        f"dry run {dry.seconds:.1f} s; publish {sent.seconds:.0f} s, {sent.peak_mb:.0f} MB, "
+        f"{len(repo.files()):,} files, {len(repo.commits)} commits, "
+        f"a card of {repo.files()['README.md'] // 1000} kB",
+    )
+    hub.log.clear()
+    seconds = seconds_of(lambda: next(iter(_stream("s1", "train", "lab/all"))))
+    calls = sum(entry.kind == "api" for entry in hub.log)
+    yield "Its first row through `load_dataset`", f"{seconds:.1f} s, {calls} API calls"
+    splits = (datasets.load_dataset("lab/all", f"s{n}", streaming=True).values() for n in range(5))
+    yield (
+        "Fewest files in any split of s0 to s4",
+        str(min(each.num_shards for own in splits for each in own)),
+    )
+
+
+def _measure(function: Callable[..., Rows], scratch: Path, rows: int) -> None:
+    datasets.disable_progress_bars()
+    folder = scratch / "hub-server"
+    shutil.rmtree(folder, ignore_errors=True)
+    with LoopbackHub(folder) as hub, hub.as_default():
+        for measure, result in function(scratch, rows, hub):
+            print(f"| {measure} | {result} |", flush=True)
+    shutil.rmtree(folder)
+
+
+def main() -> None:
+    measures = {each.__name__: each for each in (export, stream, traffic, memory, full_scale)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("scratch", type=Path, help="as for load.py, whose inputs this shares")
+    parser.add_argument("--rows", type=int, default=1500, help="the smaller of two sizes")
+    parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
+    options = parser.parse_args()
+    print("| Measure | Result |\n|---|---|", flush=True)
+    for name in options.only:
+        in_child(_measure, measures[name], options.scratch.resolve(), options.rows)
+
+
+if __name__ == "__main__":
+    main()
