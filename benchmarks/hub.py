@@ -2,7 +2,7 @@
 
     python benchmarks/hub.py SCRATCH_FOLDER [--rows 1500] [--only export stream ...]
 
-Streams come from the tests' loopback Hub, which shares the machine's cores with its client.
+Streams come from the tests' loopback Hub. It runs in another process, on the same machine.
 """
 
 import argparse
@@ -32,49 +32,57 @@ from loading.augment import SIZE, augmented
 from loading.corpus import bytes_under
 from loading.records import LABEL_NAMES, LABELS, SAMPLE_NAMES
 from loading.tiled_store import tiled_store
-from loading.timing import SETTINGS, cores_for, in_child, medians, seconds_of
+from loading.timing import SETTINGS, cores_for, in_child, medians, seconds_of, warm
 from support.hub import LoopbackHub
 
 Rows = Iterator[tuple[str, str]]
 _BATCH_SIZE = 32
 _REPO = "lab/hands"
-_FIELDS = ",".join(SAMPLE_NAMES)
 
 
 def export(scratch: Path, rows: int, hub: LoopbackHub) -> Rows:
+    yield _export_race(scratch, rows, ("rgb", "depth"))
+    yield _export_race(scratch, 10 * rows, ("rgb", "depth"))
+    yield _export_race(scratch, 10 * rows, ("rgb",))
+
+
+def _export_race(scratch: Path, rows: int, images: tuple[str, ...]) -> tuple[str, str]:
     """Both are whole commands, and write the same fields."""
-    for count in (rows, 10 * rows):
-        source, out = corpus.crops(scratch, count), scratch / "hub-out"
-        store, loose, keys = source.store(), source.unpacked(), scratch / "hub-keys.txt"
-        keys.write_text("\n".join(hgn.open(store).frames["key"].to_pylist()))
-        peaks, sizes = [], {}
+    source, out, keys = corpus.crops(scratch, rows), scratch / "hub-out", scratch / "hub-keys.txt"
+    store, loose, peaks, sizes = source.store(), source.unpacked(), [], {}
+    keys.write_text("\n".join(hgn.open(store).frames["key"].to_pylist()))
+    fields = ",".join([*images, *LABEL_NAMES])
 
-        def ours(
-            store: Path = store, out: Path = out, peaks: Any = peaks, sizes: Any = sizes
-        ) -> float:
-            shutil.rmtree(out, ignore_errors=True)
-            done = run("export", store, out, "--fields", _FIELDS, "--workers", 2, "-q", cores=2)
-            peaks.append(done.peak_mb)
-            sizes["ours"] = bytes_under(out)
-            return done.seconds
+    def clear() -> None:
+        shutil.rmtree(out, ignore_errors=True)
+        os.sync()
 
-        def theirs(loose: Path = loose, out: Path = out, sizes: Any = sizes) -> float:
-            shutil.rmtree(out, ignore_errors=True)
-            script = Path(__file__).with_name("datasets_export.py")
-            command = [sys.executable, script, loose, scratch / "hub-keys.txt", out]
-            with cores_for(2):
-                seconds = seconds_of(partial(subprocess.run, command, check=True))
-            sizes["theirs"] = bytes_under(out / "data")
-            return seconds
+    def ours() -> float:
+        clear()
+        done = run("export", store, out, "--fields", fields, "--workers", 2, "-q", cores=2)
+        peaks.append(done.peak_mb)
+        sizes["ours"] = bytes_under(out)
+        return done.seconds
 
-        times = medians({"ours": ours, "theirs": theirs}, rounds=3)
-        shutil.rmtree(out)
-        yield (
-            f"Export of {count:,} rows, two cores",
-            f"{times['ours']:.1f} s against {times['theirs']:.1f} s: "
-            f"{times['theirs'] / times['ours']:.2f}x; {sizes['ours'] / sizes['theirs']:.2f}x the "
-            f"bytes; largest process {max(peaks):.0f} MB",
-        )
+    def theirs() -> float:
+        clear()
+        script = Path(__file__).with_name("datasets_export.py")
+        command = [sys.executable, script, loose, keys, out, *images]
+        with cores_for(2):
+            seconds = seconds_of(partial(subprocess.run, command, check=True))
+        sizes["theirs"] = bytes_under(out / "data")
+        return seconds
+
+    warm(store)
+    warm(loose)
+    times = medians({"ours": ours, "theirs": theirs}, 3, warm_up=False)
+    clear()
+    return (
+        f"Export of {rows:,} rows with {' and '.join(images)}, two cores",
+        f"{times['ours']:.1f} s against {times['theirs']:.1f} s: "
+        f"{times['theirs'] / times['ours']:.2f}x; {sizes['ours'] / sizes['theirs']:.2f}x the "
+        f"bytes; largest process {max(peaks):.0f} MB",
+    )
 
 
 def _stream(config: str = "s1", split: str = "trainval", repository: str = _REPO) -> Any:
@@ -90,41 +98,39 @@ def _plain_batch(rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
     return {name: torch.from_numpy(values) for name, values in batch.items()}
 
 
-def _count(loader: Any) -> int:
-    return sum(len(batch["depth"]) for batch in loader)
-
-
 def stream(scratch: Path, rows: int, hub: LoopbackHub) -> Rows:
-    """The peer gets the faster of its plain and NumPy formats, and our own augmentation's work."""
-    store = corpus.crops(scratch, rows).store()
-    publish(store, "lab/rgbd", fields=SAMPLE_NAMES)
-    shuffled = _stream(repository="lab/rgbd").shuffle(seed=0)
-    narrow = shuffled.select_columns(list(SAMPLE_NAMES))
+    publish(
+        corpus.crops(scratch, 10 * rows).store(), _REPO, fields=SAMPLE_NAMES, where="split=s2/test"
+    )
     for workers, setting in SETTINGS.items():
-        plain = partial(
-            DataLoader, batch_size=_BATCH_SIZE, collate_fn=_plain_batch, num_workers=workers
-        )
-        loaders = {
-            "ours": StreamLoader(
-                shuffled, _BATCH_SIZE, SIZE, fields=SAMPLE_NAMES, augment=True, num_workers=workers
-            ),
-            "plain": plain(narrow),
-            "numpy": plain(narrow.with_format("numpy")),
-        }
-        (count,) = set(map(_count, loaders.values()))
-        with cores_for(workers):
-            times = medians(
-                {n: partial(seconds_of, partial(_count, each)) for n, each in loaders.items()},
-                3,
-                False,
-            )
-        ours, theirs = (
-            1000 * t / count for t in (times["ours"], min(times["plain"], times["numpy"]))
-        )
+        ours, theirs = in_child(_stream_race, workers)
         yield (
             f"Augmented {SIZE} px batches from a shuffled stream, {setting}",
             f"{ours:.2f} ms a row against {theirs:.2f}: {theirs / ours:.2f}x",
         )
+
+
+def _stream_race(workers: int) -> tuple[float, float]:
+    """Time whole epochs. The peer gets the faster of its plain and NumPy formats."""
+    rows = _stream("s2", "test")
+    shuffled = rows.select_columns(list(SAMPLE_NAMES)).shuffle(seed=0)
+    options: Any = {"batch_size": _BATCH_SIZE, "num_workers": workers}
+    loaders = {
+        "ours": StreamLoader(
+            rows, crop=SIZE, fields=SAMPLE_NAMES, shuffle=True, augment=True, **options
+        ),
+        "plain": DataLoader(shuffled, collate_fn=_plain_batch, **options),
+        "numpy": DataLoader(shuffled.with_format("numpy"), collate_fn=_plain_batch, **options),
+    }
+    count = rows.info.splits["test"].num_examples
+
+    def epoch(loader: Any) -> None:
+        assert sum(len(batch["depth"]) for batch in loader) == count
+
+    with cores_for(workers):
+        rounds = {name: partial(seconds_of, partial(epoch, each)) for name, each in loaders.items()}
+        times = {name: 1000 * each / count for name, each in medians(rounds, 3, False).items()}
+    return times["ours"], min(times["plain"], times["numpy"])
 
 
 def traffic(scratch: Path, rows: int, hub: LoopbackHub) -> Rows:
@@ -154,8 +160,8 @@ _PEAK = """
 import sys
 from datasets import load_dataset
 from hograspnet_io.torch import StreamLoader
-rows = load_dataset(sys.argv[1], "unsplit", split="rows", streaming=True).shuffle(seed=0)
-for batch in StreamLoader(rows, 32, 256, augment=True):
+rows = load_dataset(sys.argv[1], "unsplit", split="rows", streaming=True)
+for batch in StreamLoader(rows, 32, 256, shuffle=True, augment=True):
     pass
 print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
 """

@@ -1,13 +1,18 @@
 """A stream gives the batches that the store gives."""
 
+import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from datasets.distributed import split_dataset_by_node
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import hograspnet_io
 from hograspnet_io import HgnError
 from hograspnet_io.hub import export, publish
+from hograspnet_io.hub.interleave import interleaved
 from hograspnet_io.torch import Augment, StreamLoader
 from support import toy_dataset as toy
 from support.batches import assert_same, keys_in
@@ -71,12 +76,16 @@ def test_other_widths_sizes_and_fields(tmp_path):
         list(StreamLoader(stream, 4, fields=["rgb"]))
 
 
-def test_augmentation_moves_labels_repeats_by_seed_and_changes_by_epoch(exported):
-    stream = streamed(exported, "s0", "train").shuffle(seed=1, buffer_size=20)
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_augmentation_moves_labels_repeats_by_seed_and_changes_by_epoch(shuffle, exported):
+    stream = streamed(exported, "s0", "train")
+    stream = stream if shuffle else stream.shuffle(seed=1, buffer_size=20)
     fields = ["key", "rgb", "intrinsics", "joints_2d", "joints_3d"]
 
     def loader():
-        return StreamLoader(stream, 8, 32, fields=fields, augment=Augment(flip=0.5, background=0.5))
+        return StreamLoader(
+            stream, 8, 32, fields=fields, shuffle=shuffle, augment=Augment(flip=0.5, background=0.5)
+        )
 
     first, second = (list(each) for each in [loader()] * 2)
     for batch, again in zip(first, loader(), strict=True):
@@ -91,21 +100,56 @@ def test_augmentation_moves_labels_repeats_by_seed_and_changes_by_epoch(exported
     assert not any(torch.equal(by_key[0][key], by_key[1][key]) for key in by_key[0])
 
 
-@pytest.mark.parametrize(("world_size", "workers"), [(1, 2), (3, 0), (2, 2)])
-def test_ranks_and_workers_share_rows_and_bytes(world_size, workers, hub, store, ds):
+@pytest.mark.parametrize(
+    ("world_size", "workers", "shuffle"), [(1, 2, False), (3, 0, True), (2, 2, True), (2, 0, "own")]
+)
+def test_ranks_and_workers_share_rows_and_bytes(world_size, workers, shuffle, hub, store, ds):
     report = publish(store, REPO, streams="crop", workers=2)
-    stream, keys = streamed(REPO, "s1", "trainval").shuffle(seed=0, buffer_size=16), []
+    stream, keys = streamed(REPO, "s1", "trainval"), []
+    if shuffle == "own":
+        stream, shuffle = stream.shuffle(seed=0, buffer_size=16), False
     hub.log.clear()
     for rank in range(world_size):
         place = {"rank": rank, "world_size": world_size, "num_workers": workers}
-        loader = StreamLoader(stream, 4, 16, uneven=True, **place)
+        loader = StreamLoader(stream, 4, 16, uneven=True, shuffle=shuffle, **place)
         loader.set_epoch(3)
         keys += keys_in(loader)
     assert sorted(keys) == sorted_keys(ds.split("s1", "trainval"))
     own = [
         n for path, n in report.files.items() if path.startswith("images") and "s1-test" not in path
     ]
-    assert hub.bytes_served < 1.5 * sum(own)
+    assert hub.bytes_served < 1.1 * sum(own)
+
+
+@given(st.lists(st.integers(0, 40), max_size=9), st.integers(1, 4), st.integers(1, 13))
+def test_interleaving_gives_each_row_once_in_full_batches(lengths, at_once, batch_size):
+    rows = pa.table({"row": np.arange(sum(lengths))})
+    files = [rows.slice(sum(lengths[:place]), length) for place, length in enumerate(lengths)]
+    blocks = (map(file.slice, range(0, 42, 7), [7] * 6) for file in files)
+    batches = [table["row"].to_pylist() for table in interleaved(blocks, at_once, batch_size, 0)]
+    assert sorted(row for batch in batches for row in batch) == list(range(sum(lengths)))
+    assert all(len(batch) == batch_size for batch in batches[:-1])
+
+
+def test_a_shuffled_batch_mixes_subjects_and_an_unshuffled_epoch_repeats(exported):
+    stream = streamed(exported, "unsplit_labels", "rows")
+    plain = StreamLoader(stream, 16, fields=["key", "subject"])
+    assert keys_in(plain) == keys_in(plain) == list(stream["key"])
+    mixed = StreamLoader(stream, 16, fields=["key", "subject"], shuffle=True)
+    assert len(set(next(iter(mixed))["subject"])) > 1
+
+
+def test_leaving_in_the_middle_ends_the_process(hub, store):
+    publish(store, REPO, streams="crop", fields="rgb", workers=1)
+    code = f"""
+import datasets
+from hograspnet_io.torch import StreamLoader
+rows = datasets.load_dataset("{REPO}", "s1", split="train", streaming=True)
+batches = iter(StreamLoader(rows, 2, shuffle=True))
+print(len(next(batches)["rgb"]))
+"""
+    done = hub.python(code, timeout=120)
+    assert (done.returncode, done.stdout) == (0, "2\n"), done.stderr
 
 
 def test_a_fixed_epoch_gives_every_rank_full_batches(exported):
@@ -135,7 +179,7 @@ def test_a_filtered_stream_and_meshes_from_the_hub(hub, store, ds):
 
 def test_mistakes(exported):
     stream = streamed(exported, "s1", "test")
-    for given, options, message in [
+    for faulty, options, message in [
         ({"test": stream}, {}, "one split"),
         (split_dataset_by_node(stream, 0, 2), {}, "Leave out split_dataset_by_node"),
         (stream, {"rank": 0, "world_size": 2}, "would hang"),
@@ -143,6 +187,9 @@ def test_mistakes(exported):
         (stream.filter(bool), {}, r"decode\(False\) first"),
         (stream.filter(bool).decode(False), {}, r"decode\(False\) first"),
         (stream.map(dict, features=stream.features), {}, r"decode\(False\) first"),
+        (stream.shuffle(seed=0), {"shuffle": True}, "own shuffle"),
+        (stream.skip(3), {"shuffle": True}, "held-out rows"),
+        (stream.take(3), {"num_workers": 2}, "held-out rows"),
         (stream, {"fields": ["rbg"]}, "no 'rbg'"),
         (stream, {"crop": 8, "cache": True}, "no crop cache"),
         (stream, {"crop": 8, "around": "hand_object"}, "needs its mesh"),
@@ -150,4 +197,4 @@ def test_mistakes(exported):
         (stream.remove_columns("joints_2d"), {"crop": 8}, "which the crop needs"),
     ]:
         with pytest.raises(HgnError, match=message):
-            StreamLoader(given, 4, **options)
+            StreamLoader(faulty, 4, **options)

@@ -42,7 +42,7 @@ def export(
     streams: Streams = None,
     personal: Personal = False,
     zarr: Zarr = False,
-    file_size: FileSize = "128MB",
+    file_size: FileSize = "64MB",
     workers: WorkersOption = None,
     quiet: QuietOption = False,
 ) -> None:
@@ -79,7 +79,7 @@ def publish(
     scratch_size: Annotated[
         str, typer.Option(metavar="SIZE", help="The most to keep there.")
     ] = "4GB",
-    file_size: FileSize = "128MB",
+    file_size: FileSize = "64MB",
     workers: WorkersOption = None,
     quiet: QuietOption = False,
 ) -> None:

@@ -17,7 +17,7 @@ from hograspnet_io.store.part import PartReader
 
 Names = str | Iterable[str]
 
-DEFAULT_FILE_BYTES = 128_000_000
+DEFAULT_FILE_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)

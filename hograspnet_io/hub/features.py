@@ -134,10 +134,10 @@ def nested(values: Array) -> pa.Array:
     return items
 
 
-def plain(column: pa.ChunkedArray) -> pa.Array:
-    """Join the chunks, and take off the extension type that `datasets` may have given them."""
-    joined = column.combine_chunks()
-    return getattr(joined, "storage", joined)
+def plain(table: pa.Table) -> pa.Table:
+    """Take off the extension types of `datasets`, which run Python for every slice."""
+    kinds = (getattr(kind, "storage_type", kind) for kind in table.schema.types)
+    return table.cast(pa.schema(zip(table.column_names, kinds, strict=True)))
 
 
 def stacked(lists: pa.Array) -> Array:

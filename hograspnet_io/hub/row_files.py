@@ -16,6 +16,7 @@ from hograspnet_io.hub.features import IMAGE, Column, nested, schema_of
 from hograspnet_io.hub.layout import UNCUT
 from hograspnet_io.samples import Samples
 from hograspnet_io.store import png
+from hograspnet_io.store.image_codecs import without_jpeg_pixels
 from hograspnet_io.store.labels import Array, Rows
 from hograspnet_io.store.new_file import NewFile
 from hograspnet_io.store.reader import Store
@@ -100,7 +101,7 @@ class RowFile:
         for row, image in zip(rows, reader.encoded(rows), strict=True):
             if image and reader.field.storage != "colour":
                 files.append(png.encode_plane(reader.decode(image)))
-            elif image and _is_turned_by_exif(bytes(image.data)):
+            elif image and _is_turned_by_exif(image.data):
                 raise HgnError(
                     f"{part.values('key', row)}: `datasets` would turn its {name} as the EXIF tag "
                     f"says, away from its labels. Leave {name} out with --fields, or such rows "
@@ -113,8 +114,9 @@ class RowFile:
         return pa.StructArray.from_arrays(children, fields=list(IMAGE), mask=data.is_null())
 
 
-def _is_turned_by_exif(data: bytes) -> bool:
-    if not (b"Exif\0\0" in data or b"eXIf" in data or b"tiff:Orientation" in data):
+def _is_turned_by_exif(data: Any) -> bool:
+    tags = without_jpeg_pixels(data)
+    if not (b"Exif\0\0" in tags or b"eXIf" in tags or b"tiff:Orientation" in tags):
         return False
     from PIL import Image
 

@@ -10,7 +10,7 @@ from hgn_schemas.export import Export
 from hgn_schemas.fields import FIELDS, Field
 from hograspnet_io.errors import HgnError
 from hograspnet_io.hub import layout
-from hograspnet_io.hub.features import plain, stacked
+from hograspnet_io.hub.features import stacked
 from hograspnet_io.loading.finisher import Allocate, Fetched, Finisher, Offer
 from hograspnet_io.loading.recipe import Recipe
 from hograspnet_io.locations import Location
@@ -80,7 +80,7 @@ class StreamedRows(Finisher):
         return self.finish(fetched, seeds, allocate)
 
     def _label(self, table: pa.Table, name: str) -> Array:
-        column, field = plain(table[name]), self._fields.get(name)
+        column, field = table[name].combine_chunks(), self._fields.get(name)
         if not pa.types.is_nested(column.type):
             return np.array(column.to_numpy(zero_copy_only=False))
         _require_present(table, name)

@@ -20,9 +20,10 @@ blosc.use_threads = False
 _COMPRESSORS = {"depth": ("lz4hc", 3), "mask": ("zstd", 2)}
 _BLOCK_BYTES = 1 << 20
 JPEG_START = b"\xff\xd8"
-_BASELINE_FRAME_HEADER = b"\xff\xc0"
+_BASELINE_FRAME_HEADER, _SCAN_HEADER = b"\xff\xc0", b"\xff\xda"
 # Application data, tables, the restart interval and comments.
 _BEFORE_FRAME_HEADER = frozenset({*range(0xE0, 0xF0), 0xC4, 0xDB, 0xDD, 0xFE})
+_BEFORE_SCAN = _BEFORE_FRAME_HEADER | {0xC0, 0xC1, 0xC2}
 
 
 class EncodedImage(NamedTuple):
@@ -88,15 +89,30 @@ def decode_image(
     return out
 
 
+def without_jpeg_pixels(data: Any) -> bytes:
+    """Return the segments before a JPEG's scan, or else the whole file."""
+    if data[:2] == JPEG_START:
+        place = _after_segments(data, _BEFORE_SCAN)
+        if data[place : place + 2] == _SCAN_HEADER:
+            return bytes(data[:place])
+    return bytes(data)
+
+
+def _after_segments(jpeg: Any, markers: frozenset[int]) -> int:
+    place = len(JPEG_START)
+    while place + 1 < len(jpeg) and jpeg[place] == 0xFF and jpeg[place + 1] in markers:
+        place += 2 + int.from_bytes(jpeg[place + 2 : place + 4])
+    return place
+
+
 def _top_of_jpeg(image: EncodedImage, rows: int) -> EncodedImage:
     """State a smaller height in a baseline JPEG's header, so that the decoder stops there."""
     # A line's colour is smoothed with the next line's, so the last decoded ones would differ.
     height = max(rows, 0) + 4
-    data, place = image.data, len(JPEG_START)
+    data = image.data
     if height >= image.height or data[:2] != JPEG_START:
         return image
-    while data[place] == 0xFF and data[place + 1] in _BEFORE_FRAME_HEADER:
-        place += 2 + int.from_bytes(data[place + 2 : place + 4])
+    place = _after_segments(data, _BEFORE_FRAME_HEADER)
     if data[place : place + 2] != _BASELINE_FRAME_HEADER:
         return image
     shorter = bytearray(data)

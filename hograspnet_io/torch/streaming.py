@@ -12,21 +12,27 @@ import torch
 from torch.utils import data
 
 from hograspnet_io.errors import HgnError
+from hograspnet_io.hub.features import plain
+from hograspnet_io.hub.interleave import Blocks, interleaved, shuffled_within
+from hograspnet_io.hub.stream_checks import is_shuffled, require_sound
 from hograspnet_io.hub.streamed import StreamedRows
 from hograspnet_io.keys import key_seeds
-from hograspnet_io.loading.draws import joined_seed, mixed
+from hograspnet_io.loading.draws import joined_seed, mixed, permutation
 from hograspnet_io.loading.recipe import Options, Recipe
 from hograspnet_io.locations import Location
 from hograspnet_io.torch.loader import unchanged
 from hograspnet_io.torch.ranks import place
 from hograspnet_io.torch.tensors import Tensors, as_tensors
 
+_BLOCK_ROWS = 64
+
 
 class StreamLoader(data.DataLoader[Tensors]):
     """Gives the batches that `to_torch` would. Each pass is the next epoch.
 
     Args:
-        stream: from `load_dataset(..., streaming=True)`, shuffled as you like.
+        stream: from `load_dataset(..., streaming=True)`.
+        shuffle: take the files in a new order each epoch, and draw from `open_files` at once.
         fields: those to return. By default, all that `to_torch` returns.
         repository: the URL or folder of the export, for its meshes and its own kinds of field.
         batches: end an epoch after this many, and start the stream again if it has too few.
@@ -42,6 +48,8 @@ class StreamLoader(data.DataLoader[Tensors]):
         *,
         fields: Sequence[str] | None = None,
         repository: Location | None = None,
+        shuffle: bool = False,
+        open_files: int = 8,
         seed: int = 0,
         drop_last: bool = False,
         batches: int | None = None,
@@ -54,14 +62,13 @@ class StreamLoader(data.DataLoader[Tensors]):
 
         if not isinstance(stream, IterableDataset):
             raise HgnError("StreamLoader takes one split of load_dataset(..., streaming=True).")
-        if stream._distributed:
-            raise HgnError(
-                "StreamLoader shares the files among ranks. Leave out split_dataset_by_node."
-            )
         rank, world_size = place(rank, world_size)
-        if batch_size < 1 or not 0 <= rank < world_size or (batches is not None and batches < 1):
+        if (
+            min(batch_size, open_files, 1 if batches is None else batches) < 1
+            or not 0 <= rank < world_size
+        ):
             raise HgnError(
-                "batch_size and batches must be 1 or more, and rank from 0 to world_size - 1."
+                "batch_size, open_files and batches must be 1 or more, and rank below world_size."
             )
         if stream.num_shards < world_size:
             raise HgnError(
@@ -75,18 +82,23 @@ class StreamLoader(data.DataLoader[Tensors]):
             )
         ours: Any = {name: options.pop(name) for name in Options.__annotations__ if name in options}
         rows = StreamedRows(stream.features, Recipe.of(crop, ours), fields, repository)
-        if _decodes(stream._ex_iterable, list(filter(rows.is_image, rows.needs))):
-            raise HgnError(
-                "This stream's filter or map decodes its images, and `datasets` would compress "
-                "them again with loss. Call decode(False) first, or give load_dataset filters=."
-            )
+        images = list(filter(rows.is_image, rows.needs))
+        require_sound(stream, images, shuffle, max(world_size, options.get("num_workers", 0)) > 1)
         stream = stream.select_columns(list(rows.needs)).with_format("arrow")
         self._next_epoch, self._batches = 0, batches
         # In shared memory, so that persistent workers see each new epoch.
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
-        is_full = drop_last or batches is not None
         feed = _Feed(
-            stream, rows, batch_size, is_full, batches, seed, self._epoch, rank, world_size
+            stream=stream,
+            rows=rows,
+            batch_size=batch_size,
+            open_files=open_files if shuffle else 0,
+            drop_last=drop_last or batches is not None,
+            batches=batches,
+            seed=seed,
+            epoch=self._epoch,
+            rank=rank,
+            world_size=world_size,
         )
         options.setdefault("generator", torch.Generator().manual_seed(seed))
         super().__init__(feed, batch_size=None, collate_fn=unchanged, **options)
@@ -106,20 +118,14 @@ class StreamLoader(data.DataLoader[Tensors]):
         self._next_epoch = operator.index(epoch)
 
 
-def _decodes(step: Any, images: Sequence[str]) -> bool:
-    """Say whether some step of a stream leaves Arrow for rows whose images are decoded."""
-    features = step.features or {}
-    if not step.iter_arrow and any(getattr(features.get(n), "decode", False) for n in images):
-        return True
-    earlier = [step.ex_iterable] if hasattr(step, "ex_iterable") else []
-    return any(_decodes(each, images) for each in getattr(step, "ex_iterables", earlier))
-
-
 @dataclass(eq=False)
 class _Feed(data.IterableDataset[Tensors]):
+    """With `open_files` at 0, rows come in the stream's own order."""
+
     stream: Any
     rows: StreamedRows
     batch_size: int
+    open_files: int
     drop_last: bool
     batches: int | None
     seed: int
@@ -128,35 +134,46 @@ class _Feed(data.IterableDataset[Tensors]):
     world_size: int
 
     def __iter__(self) -> Iterator[Tensors]:
-        from datasets.distributed import split_dataset_by_node
-
         info = data.get_worker_info()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
         # Workers past the last file stay idle.
         workers = min(workers, self.stream.num_shards // self.world_size)
         if worker >= workers:
             return
-        own = split_dataset_by_node(
-            self.stream, worker * self.world_size + self.rank, workers * self.world_size, "shards"
-        )
+        share = slice(worker * self.world_size + self.rank, None, workers * self.world_size)
         if self.batches is None:
-            yield from self._one_pass(own, 0)
+            yield from self._one_pass(share, 0)
         else:
             yield from itertools.islice(
-                self._endless(own), len(range(worker, self.batches, workers))
+                self._endless(share), len(range(worker, self.batches, workers))
             )
 
-    def _one_pass(self, stream: Any, repeat: int) -> Iterator[Tensors]:
-        # Every process must deal the files out alike, so a repeat changes only the augmentation.
-        stream.set_epoch(int(self.epoch))
-        seed = joined_seed(self.seed, int(self.epoch), repeat)
-        for table in stream.iter(self.batch_size, self.drop_last):
-            seeds = mixed(seed, np.array(key_seeds(table["key"].to_pylist()), np.uint64))
-            yield as_tensors(partial(self.rows.batch, table, seeds), self.rows)
+    def _files(self, share: slice, seed: int) -> Iterator[Blocks]:
+        """Every process deals the files out alike, and a repeat keeps to the same ones."""
+        from datasets.distributed import split_dataset_by_node
 
-    def _endless(self, stream: Any) -> Iterator[Tensors]:
+        epoch, count = int(self.epoch), self.stream.num_shards
+        if self.open_files:
+            for file in permutation(joined_seed(self.seed, epoch), count)[share].tolist():
+                blocks = map(plain, self.stream.shard(count, file).iter(_BLOCK_ROWS))
+                yield shuffled_within(blocks, joined_seed(seed, file))
+        else:
+            own = split_dataset_by_node(self.stream, share.start, share.step, "shards")
+            # A later epoch would reorder the files of a stream that nobody shuffled.
+            own.set_epoch(epoch if is_shuffled(self.stream) else 0)
+            yield map(plain, own.iter(_BLOCK_ROWS))
+
+    def _one_pass(self, share: slice, repeat: int) -> Iterator[Tensors]:
+        seed = joined_seed(self.seed, int(self.epoch), repeat)
+        files = self._files(share, seed)
+        for table in interleaved(files, self.open_files or 1, self.batch_size, seed):
+            if len(table) == self.batch_size or not self.drop_last:
+                seeds = mixed(seed, np.array(key_seeds(table["key"].to_pylist()), np.uint64))
+                yield as_tensors(partial(self.rows.batch, table, seeds), self.rows)
+
+    def _endless(self, share: slice) -> Iterator[Tensors]:
         for repeat in itertools.count():
-            batches = self._one_pass(stream, repeat)
+            batches = self._one_pass(share, repeat)
             if (first := next(batches, None)) is None:
                 raise HgnError(
                     f"A worker's share of the stream has fewer than {self.batch_size} rows. Use "

@@ -92,4 +92,6 @@ def _datasets_config(url, home):
         "HF_HUB_OFFLINE": False,
         "HF_UPDATE_DOWNLOAD_COUNTS": False,
         "USE_PARQUET_EXPORT": False,
+        # Each pass over a shuffled stream would end with five idle seconds.
+        "SLEEP_TIME_ON_THREADS_SHUTDOWN": 0,
     }

@@ -107,7 +107,7 @@ def restore_part(
 
 
 def _labels_in_key_order(request: PartRequest, workers: Workers) -> pa.Table:
-    table = pa.concat_tables(workers.map(ExportedFile.table, request.files(None)))
+    table = pa.concat_tables(map(plain, workers.map(ExportedFile.table, request.files(None))))
     if len(table) != sum(each.rows for each in request.sets):
         raise ValueError("it has another number of rows")
     if request.keys:
@@ -156,7 +156,7 @@ def _label_groups(
 
     def values(block: pa.Table, field: Field) -> Array:
         name = UNCUT + field.name if UNCUT + field.name in block.column_names else field.name
-        found = stacked(plain(block[name]))
+        found = stacked(block[name].combine_chunks())
         if found.shape[1:] != shapes[field]:
             raise ValueError(f"{name} has another shape")
         return found.astype(field.dtype, copy=False)

@@ -1,0 +1,45 @@
+"""Steps of a `datasets` stream that would spoil its batches with no error."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from hograspnet_io.errors import HgnError
+
+
+def require_sound(stream: Any, images: Sequence[str], shuffle: bool, is_shared: bool) -> None:
+    """`is_shared` says that ranks or workers each get some of the files."""
+    from datasets import iterable_dataset as kinds
+
+    if stream._distributed:
+        raise HgnError(
+            "StreamLoader shares the files among ranks. Leave out split_dataset_by_node."
+        )
+    if shuffle and is_shuffled(stream):
+        raise HgnError("Leave out the stream's own shuffle(): shuffle=True takes its place.")
+    for step in _steps(stream._ex_iterable):
+        features = step.features or {}
+        if not step.iter_arrow and any(getattr(features.get(n), "decode", False) for n in images):
+            raise HgnError(
+                "This stream's filter or map decodes its images, and `datasets` would compress "
+                "them again with loss. Call decode(False) first, or give load_dataset filters=."
+            )
+        if (shuffle or is_shared) and isinstance(
+            step, kinds.TakeExamplesIterable | kinds.SkipExamplesIterable
+        ):
+            raise HgnError(
+                "take() and skip() choose other rows once files are shuffled or shared out, so "
+                "held-out rows would be trained on. Use the val split, filters= or batches=."
+            )
+
+
+def is_shuffled(stream: Any) -> bool:
+    from datasets.iterable_dataset import BufferShuffledExamplesIterable as Shuffle
+
+    return any(isinstance(step, Shuffle) for step in _steps(stream._ex_iterable))
+
+
+def _steps(last: Any) -> Iterator[Any]:
+    yield last
+    earlier = [last.ex_iterable] if hasattr(last, "ex_iterable") else []
+    for each in getattr(last, "ex_iterables", earlier):
+        yield from _steps(each)
