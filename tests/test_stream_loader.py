@@ -118,7 +118,8 @@ def test_ranks_and_workers_share_rows_and_bytes(world_size, workers, shuffle, hu
     own = [
         n for path, n in report.files.items() if path.startswith("images") and "s1-test" not in path
     ]
-    assert hub.bytes_served < 1.1 * sum(own)
+    # pyarrow first reads the last 64 KiB of each file.
+    assert hub.bytes_served <= sum(own) + 65_536 * len(own)
 
 
 @given(st.lists(st.integers(0, 40), max_size=9), st.integers(1, 4), st.integers(1, 13))
