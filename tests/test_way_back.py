@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -226,3 +228,17 @@ def test_split_is_refused_for_archives_and_a_hidden_repository_says_how_to_log_i
 ):
     assert "--split is for" in hgn("convert", capture, "-o", tmp_path, "--split", "s1/test").err
     assert "hf auth login" in hgn("convert", URL, "-o", tmp_path).err
+
+
+def test_the_manual_runs(hub, own_store, monkeypatch):
+    monkeypatch.chdir(own_store.rename(own_store.with_name("store")).parent)
+    page = (Path(__file__).parents[1] / "docs/hub.md").read_text().replace("my-lab/hands", REPO)
+    names = {}
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page, re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        for line in re.findall("^hgn (.*)", code, re.MULTILINE):
+            result = hgn(*line.split())
+            assert result.code == 0, result.err
+    assert names["metres"].shape == (480, 640)
+    assert len(hograspnet_io.open("test-only")) < len(hograspnet_io.open("back"))
