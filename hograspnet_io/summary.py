@@ -26,6 +26,7 @@ def summarise(store: Store) -> dict[str, Any]:
         "format_version": manifest.format_version,
         "format": manifest.converter,
         **(msgspec.to_builtins(info) if info else {}),
+        "selected_from": manifest.selected_from,
         "complete": bool(store.parts) and not manifest.unfinished,
         "rows": len(store),
         "parts": {part.name: part.rows for part in manifest.parts},

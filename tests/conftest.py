@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from hgn_converters import convert
 from hgn_converters.synth import synthesise
+from hograspnet_io.hub import export
 from support.hub import LoopbackHub
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -35,6 +36,13 @@ def store(capture, tmp_path_factory):
     """All of `capture`, converted. Do not change it."""
     folder = tmp_path_factory.mktemp("store")
     convert(capture, folder, workers=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def exported(store, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export")
+    export(store, folder, workers=1)
     return folder
 
 

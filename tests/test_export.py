@@ -32,13 +32,6 @@ pytestmark = pytest.mark.usefixtures("hub")
 
 
 @pytest.fixture(scope="module")
-def exported(store, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("export")
-    export(store, folder, workers=1)
-    return folder
-
-
-@pytest.fixture(scope="module")
 def ds(store):
     return hograspnet_io.open(store)
 
@@ -230,6 +223,41 @@ def test_other_files_are_safe(own_store, tmp_path):
     mine.write_text("mine")
     export(own_store, folder, workers=1, fields="joints_2d")
     assert list(mine.parent.iterdir()) == [mine]
+
+
+def test_a_store_or_another_dataset_is_never_exported_over(store, tmp_path):
+    small, folder = toy.make_store(tmp_path / "small"), tmp_path / "export"
+    export(small, folder, zarr=True, workers=1)
+    before = snapshot(folder)
+    assert "the store itself" in hgn("export", folder, folder, "--where", "frame=8").err
+    assert "would replace" in hgn("export", store, folder).err
+    assert snapshot(folder) == before
+    assert hgn("split", folder, "mine", "--ratios", "2,1,1").code == 0
+    assert "has changed" in hgn("export", small, folder).err
+    assert hgn("verify", folder, "--workers", 1).code == 0
+
+
+@pytest.mark.parametrize("zarr", [True, False])
+@pytest.mark.parametrize("last", ["hgn.json", "README.md"])
+def test_an_export_stopped_as_it_switches_versions_resumes(last, zarr, tmp_path, monkeypatch):
+    store, folder = toy.make_store(tmp_path / "store", toy.KEYS[:6]), tmp_path / "export"
+    export(store, folder, zarr=True, workers=1)
+    toy.make_store(store)
+    replace = Path.replace
+
+    def stop_after(source, target):
+        replace(source, target)
+        if target == folder / last:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", stop_after)
+        with pytest.raises(KeyboardInterrupt):
+            export(store, folder, zarr=zarr, workers=1)
+    assert streamed_keys(folder) in (sorted(toy.KEYS[:6]), sorted(toy.KEYS))
+    for place in (folder, tmp_path / "fresh"):
+        export(store, place, zarr=zarr, workers=1)
+    assert snapshot(folder) == snapshot(tmp_path / "fresh")
 
 
 def test_a_damaged_store_leaves_an_export_that_does_not_load(own_store, tmp_path):

@@ -221,6 +221,10 @@ def test_a_dry_run_tells_and_changes_nothing(hub, store):
     assert all(path in result.out for path in real.sent)
     assert sum(estimate.files.values()) == pytest.approx(sum(real.files.values()), rel=0.3)
     assert "Would send 0 files" in hgn("publish", store, REPO, "--dry-run").out
+    full = [path for path in real.files if path.startswith("images/full")]
+    fewer = publish(store, REPO, dry_run=True, streams="crop")
+    assert set(full) <= fewer.deleted.keys() < real.files.keys()
+    assert f"Would delete {len(fewer.deleted)} files" in str(fewer)
 
 
 @pytest.mark.parametrize("dry_run", [(), ("--dry-run",)])
@@ -273,6 +277,7 @@ def test_people_and_paths_stay_out(hub, capture, own_store, tmp_path):
             data = str(pq.read_table(io.BytesIO(data)).to_pydict()).encode()
             assert b"_S01_" not in data, path
         assert str(tmp_path.parent).encode() not in data, path
+        assert b"keys.txt" not in data, path
     (person,) = hograspnet_io.open(URL).subjects.to_pylist()
     assert set(person.values()) == {"S74", None}
     publish(own_store, REPO, zarr=True, where="subject=74", personal=True, workers=1)

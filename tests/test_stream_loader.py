@@ -22,13 +22,6 @@ pytestmark = pytest.mark.usefixtures("hub")
 
 
 @pytest.fixture(scope="module")
-def exported(store, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("export")
-    export(store, folder, workers=1)
-    return folder
-
-
-@pytest.fixture(scope="module")
 def ds(store):
     return hograspnet_io.open(store)
 
@@ -189,6 +182,7 @@ def test_mistakes(exported):
         (stream.filter(bool).decode(False), {}, r"decode\(False\) first"),
         (stream.map(dict, features=stream.features), {}, r"decode\(False\) first"),
         (stream.shuffle(seed=0), {"shuffle": True}, "own shuffle"),
+        (stream.shuffle(seed=0).skip(3), {}, "held-out rows"),
         (stream.skip(3), {"shuffle": True}, "held-out rows"),
         (stream.take(3), {"num_workers": 2}, "held-out rows"),
         (stream, {"fields": ["rbg"]}, "no 'rbg'"),

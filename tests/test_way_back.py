@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from numpy.testing import assert_array_equal
 
 import hograspnet_io
 from hgn_converters import convert
@@ -122,6 +123,18 @@ def test_one_split_fetches_only_its_files_and_others_join_it(exported, hub, tmp_
     convert(URL, tmp_path, split="s2/trainval", workers=1)
     assert public_content(tmp_path) == public_content(store)
     assert not convert(URL, tmp_path, split="s2/test", workers=1).converted
+
+
+def test_a_selection_of_labels_keeps_its_pixels_and_stays_a_selection(store, tmp_path):
+    export(store, tmp_path / "export", fields="joints_2d", where="camera=mas", workers=1)
+    convert(tmp_path / "export", tmp_path / "back", workers=1)
+    ds, row = hograspnet_io.open(store), hograspnet_io.open(tmp_path / "back")[0]
+    for name in ("joints_2d", "intrinsics"):
+        assert_array_equal(row[name], ds[row["key"]][name])
+    assert hgn("verify", tmp_path / "back", "--workers", 1).code == 0
+    assert f"from a store of {len(ds)} rows" in hgn("info", tmp_path / "back").out
+    export(tmp_path / "back", tmp_path / "again", workers=1)
+    assert f"a selection from {len(ds)}" in (tmp_path / "again/README.md").read_text()
 
 
 def test_subjects_and_fields(exported, store, tmp_path):

@@ -48,6 +48,8 @@ def _show_overview(summary: dict[str, Any]) -> None:
     if cached := summary["crop_cache"]["parts"]:
         share = f"{len(cached)} of {counted(len(summary['parts']), 'subject')}"
         rows.append(("Crop cache", f"{share}, {decimal(summary['crop_cache']['bytes'])}"))
+    if summary["rows"] < (whole := summary["selected_from"]):
+        rows.insert(3, ("Selection", f"from a store of {whole:,} rows, so splits may lack some"))
     if summary["synthetic"]:
         rows.insert(1, ("Synthetic", "yes: nothing here was captured"))
     show_table(rows)

@@ -99,7 +99,8 @@ def _use(plan: Plan, address: str, url: str, config: Config) -> list[str]:
         _code(code),
         "A config's name is that of a protocol below, and a suffix:",
         _table(["Suffix", "Holds"], suffixes),
-        "- A file holds one subject. For training, call `rows.shuffle(seed=0)`.\n"
+        "- A file holds one subject. For training, call `rows.shuffle(seed=0)`. Validate on "
+        "`val`: `take` and `skip` after a shuffle choose other rows in each epoch.\n"
         '- For several ranks, give `split_dataset_by_node` the argument `strategy="shards"`, or '
         "each may download everything.\n"
         "- `select_columns` and `filters=` hardly lessen what is downloaded. Without streaming, "
@@ -123,9 +124,10 @@ def _splits(plan: Plan, address: str) -> list[str]:
         f"config `{UNSPLIT}` has every row in one split, `{ROWS}`.",
     ]
     if custom := list(plan.index.split_members):
+        split = next((each for each in SPLITS if plan.protocols[custom[0]].counts[each]), None)
         code = [
             f'listed = load_dataset("{address}", "{custom[0]}_keys", split="{ROWS}")',
-            'keys = [row["key"] for row in listed if row["split"] == "train"]',
+            f'keys = [row["key"] for row in listed if row["split"] == "{split}"]',
             "rows = load_dataset(",
             f'    "{address}", "{UNSPLIT}", split="{ROWS}", streaming=True,',
             '    filters=[("key", "in", keys)],',
@@ -134,7 +136,7 @@ def _splits(plan: Plan, address: str) -> list[str]:
         names = ", ".join(f"`{name}`" for name in custom)
         blocks += [
             f"These protocols are lists of keys, with no config of rows: {names}.",
-            _code(code),
+            _code(code) if split else "",
         ]
     return blocks
 

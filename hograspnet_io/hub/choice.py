@@ -78,6 +78,11 @@ class Choice:
         return cls(view, parts, kept, filled, personal, zarr, file_bytes)
 
     @property
+    def store_rows(self) -> int:
+        """A selection from a selection still lacks rows of the first store."""
+        return max(len(self.view.store), self.view.store.manifest.selected_from)
+
+    @property
     def label_stream(self) -> str | None:
         return self.streams[0] if self.streams else self.view.samples.stream
 

@@ -66,7 +66,13 @@ class State(NamedTuple):
             claimed += index.files
         text = destination.read(head, layout.CARD) if layout.CARD in sizes else None
         card = read_card(f"{destination.name}/{layout.CARD}", text, index is not None)
-        ours = {file.path: file for file in claimed if sizes.get(file.path) == file.size}
+        ours = {
+            file.path: file
+            for file in claimed
+            if sizes.get(file.path) == file.size
+            # A manifest or a licence may have been changed and kept its size.
+            and ("/" in file.path or entry_of(file.path, destination.read(head, file.path)) == file)
+        }
         return cls(head, sizes, card, index, receipts, ours)
 
     @classmethod

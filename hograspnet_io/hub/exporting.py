@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from hograspnet_io.dataset import Dataset
+from hograspnet_io.errors import HgnError
 from hograspnet_io.hub.choice import Choice, Names
 from hograspnet_io.hub.configs import configs_of
 from hograspnet_io.hub.destination import State
@@ -41,15 +42,19 @@ def export(
     """
     plan = Plan.of(Choice.of(source, **options))
     with claimed_folder(folder) as destination:
+        files = plan.choice.view.store.files
+        if files.is_local and destination.root.samefile(files.root):
+            raise HgnError(f"{files.name}: this is the store itself. Export to another folder.")
         update = Update(plan, destination, State.of(destination), None)
-        _, files, sent = update.run(destination.staging, None, workers, Progress(progress))
-    sizes = {file.path: file.size for file in files}
-    return report_of(plan, destination.name, sizes, [file.path for file in sent])
+        _, written, sent = update.run(destination.staging, None, workers, Progress(progress))
+    sizes = {file.path: file.size for file in written}
+    return report_of(update, destination.name, sizes, [file.path for file in sent])
 
 
 def report_of(
-    plan: Plan, place: str, sizes: Mapping[str, int], sent: Sequence[str], **facts: Any
+    update: Update, place: str, sizes: Mapping[str, int], sent: Sequence[str], **facts: Any
 ) -> Report:
+    plan = update.plan
     configs = [config.name for config in configs_of(plan.index)]
     title, rows = plan.index.dataset.title, len(plan.choice.view)
-    return Report(place, title, rows, configs, sizes, sent, **facts)
+    return Report(place, title, rows, configs, sizes, sent, update.superseded, **facts)

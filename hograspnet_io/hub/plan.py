@@ -52,7 +52,7 @@ class Plan:
             converter=store.manifest.converter,
             dataset=store.info,
             fields={n: f for n, f in choice.fields.items() if n in used or f.storage == "column"},
-            store_rows=len(store),
+            store_rows=choice.store_rows,
             streams=choice.streams,
             label_stream=choice.label_stream,
             parts=tuple(part.entry for part in parts),

@@ -69,7 +69,7 @@ def publish(
     if dry_run:
         sizes = {item.path: update.before.sizes.get(item.path, item.size) for item in plan.items}
         missing = [item.path for item in update.missing]
-        return report_of(plan, remote.url, sizes, missing, dry_run=True, visibility=visibility)
+        return report_of(update, remote.url, sizes, missing, dry_run=True, visibility=visibility)
     with _scratch_folder(scratch) as folder:
         if is_private is None:
             remote.create(private=not public)
@@ -81,7 +81,7 @@ def publish(
     if tag not in remote.tags():
         remote.add_tag(tag, head)
     sizes, paths = {file.path: file.size for file in files}, [file.path for file in sent]
-    return report_of(plan, remote.url, sizes, paths, visibility=visibility, tag=tag)
+    return report_of(update, remote.url, sizes, paths, visibility=visibility, tag=tag)
 
 
 def _visibility(

@@ -18,6 +18,7 @@ class Report:
     Attributes:
         files: the size of each file of this version, by its path.
         sent: the paths of those that were not there before.
+        deleted: the size of each file that only the earlier version had.
         visibility: `private` or `public`, for a repository.
     """
 
@@ -27,6 +28,7 @@ class Report:
     configs: Sequence[str]
     files: Mapping[str, int]
     sent: Sequence[str]
+    deleted: Mapping[str, int]
     dry_run: bool = False
     visibility: str = ""
     tag: str = ""
@@ -48,6 +50,11 @@ class Report:
             lines.append(f"{self.place} would hold {whole} ({decimal(total)}).")
             shares = (f"{total / quota:.1%} of {name}" for name, quota in _QUOTAS.items())
             lines.append(f"As private storage, that is {' and '.join(shares)}.")
+        if self.deleted:
+            old = f"{counted(len(self.deleted), 'file')} ({decimal(sum(self.deleted.values()))})"
+            lines.append(
+                f"{'Would delete' if self.dry_run else 'Deleted'} {old} of the last version."
+            )
         lines.append(f"Configs: {', '.join(self.configs)}.")
         if self.visibility:
             lines.append(f"Visibility: {self.visibility}." + f" Tag: {self.tag}." * bool(self.tag))

@@ -65,7 +65,11 @@ def _custom(root: Path, choice: Choice, parts: Sequence[ExportedPart], name: str
         )
         for entry, (part, rows) in zip(parts, choice.parts, strict=True)
     }
-    return freeze(root, name, Protocol(stored.rule, stored.carved_val), stored.parameters, members)
+    rule, parameters = stored.rule, stored.parameters
+    if "keys" in parameters:
+        # Both name the user's own files.
+        rule, parameters = "An imported list of keys.", {}
+    return freeze(root, name, Protocol(rule, stored.carved_val), parameters, members)
 
 
 def _subjects(root: Path, choice: Choice) -> File | None:
@@ -99,6 +103,7 @@ def public_manifest(choice: Choice, side: SideFiles) -> Manifest:
         converter=manifest.converter,
         dataset=manifest.dataset,
         default_stream=choice.label_stream,
+        selected_from=choice.store_rows,
         fields=manifest.fields,
         parts=tuple(
             msgspec.structs.replace(part.entry, skipped=None, crop_cache=None)

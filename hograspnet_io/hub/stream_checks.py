@@ -20,11 +20,12 @@ def require_sound(stream: Any, images: Sequence[str], shuffle: bool, is_shared: 
         features = step.features or {}
         if not step.iter_arrow and any(getattr(features.get(n), "decode", False) for n in images):
             raise HgnError(
-                "This stream's filter or map decodes its images, and `datasets` would compress "
-                "them again with loss. Call decode(False) first, or give load_dataset filters=."
+                "filter, map and changing columns decode a stream's images, and `datasets` would "
+                "compress them again with loss. Call decode(False) first, or use fields= here and "
+                "filters= in load_dataset."
             )
-        if (shuffle or is_shared) and isinstance(
-            step, kinds.TakeExamplesIterable | kinds.SkipExamplesIterable
+        if isinstance(step, kinds.TakeExamplesIterable | kinds.SkipExamplesIterable) and (
+            shuffle or is_shared or _follows_a_shuffle(step)
         ):
             raise HgnError(
                 "take() and skip() choose other rows once files are shuffled or shared out, so "
@@ -33,9 +34,13 @@ def require_sound(stream: Any, images: Sequence[str], shuffle: bool, is_shared: 
 
 
 def is_shuffled(stream: Any) -> bool:
+    return _follows_a_shuffle(stream._ex_iterable)
+
+
+def _follows_a_shuffle(last: Any) -> bool:
     from datasets.iterable_dataset import BufferShuffledExamplesIterable as Shuffle
 
-    return any(isinstance(step, Shuffle) for step in _steps(stream._ex_iterable))
+    return any(isinstance(step, Shuffle) for step in _steps(last))
 
 
 def _steps(last: Any) -> Iterator[Any]:

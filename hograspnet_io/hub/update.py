@@ -16,6 +16,7 @@ from hograspnet_io.hub.items import Item, entry_of
 from hograspnet_io.hub.plan import Plan
 from hograspnet_io.hub.transfer import COMMIT_FILES, Transfer, share_budget
 from hograspnet_io.progress import Progress
+from hograspnet_io.store.manifest_file import MANIFEST
 from hograspnet_io.workers import Workers
 
 _MOST_RESTARTS = 100
@@ -29,6 +30,29 @@ class Update:
     destination: Destination
     before: State
     repository: str | None
+
+    def __post_init__(self) -> None:
+        if not (old := self.before.export):
+            return
+        new, name = self.plan.index, self.destination.name
+        if (
+            len({(each.converter, each.dataset.title, each.dataset.edition) for each in (old, new)})
+            > 1
+        ):
+            raise HgnError(
+                f"{name} holds {old.dataset.title}, which this {new.dataset.title} would replace. "
+                "Choose a new place."
+            )
+        if self._is_foreign(MANIFEST) and any(file.path == MANIFEST for file in old.files):
+            raise HgnError(
+                f"{name}: the store in it has changed since it was exported, and a new version "
+                "would delete its files. Choose a new place."
+            )
+
+    @cached_property
+    def superseded(self) -> dict[str, int]:
+        kept = {*self.roots, *(item.path for item in self.plan.items)}
+        return {path: file.size for path, file in self.before.ours.items() if path not in kept}
 
     @cached_property
     def roots(self) -> dict[str, bytes]:
@@ -104,7 +128,9 @@ class Update:
         head, receipts = state.head, list(state.receipts)
         written = self._changed(state, files)
         if written or held or stale_roots:
-            claim = receipt(stale)
+            # A folder changes a file at a time, so what is replaced must stay ours meanwhile.
+            replaced = [state.ours[p] for p in (*written, *stale_roots) if p in state.ours]
+            claim = receipt(stale + replaced)
             head = destination.commit("Publish a version", held, claim | written, stale_roots, head)
             receipts += claim.keys() - receipts
         doomed = [*(file.path for file in stale), *receipts]

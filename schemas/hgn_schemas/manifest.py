@@ -169,7 +169,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
     Attributes:
         converter: the name of the source format.
-        default_stream: set by the first images to arrive, and never changed.
+        default_stream: set by the first images or export to arrive, and never changed.
+        selected_from: the rows of the store whose export this one came from, or else 0.
         splits: each protocol's manifest.
         split_members: each custom protocol's table of members.
         context: a Parquet table of small source files that all parts share, such as calibration.
@@ -182,6 +183,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     converter: str
     dataset: DatasetInfo | None = None
     default_stream: str | None = None
+    selected_from: int = 0
     fields: dict[Name, Field] = {}
     sources: tuple[Source, ...] = ()
     parts: tuple[Part, ...] = ()

@@ -165,7 +165,8 @@ class _Changes:
             converter=index.converter,
             dataset=current.dataset or index.dataset,
             default_stream=current.default_stream
-            or next((s for s in index.streams if s in streams), None),
+            or next((s for s in index.streams if s in streams), index.label_stream),
+            selected_from=max(current.selected_from, index.store_rows),
             fields={
                 name: fields[name] for name in dict.fromkeys([*FIELDS, *fields]) if name in fields
             },
