@@ -161,9 +161,11 @@ import sys
 from datasets import load_dataset
 from hograspnet_io.torch import StreamLoader
 rows = load_dataset(sys.argv[1], "unsplit", split="rows", streaming=True)
-for batch in StreamLoader(rows, 32, 256, shuffle=True, augment=True):
-    pass
-print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
+peaks = [
+    next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line)
+    for batch in StreamLoader(rows, 32, 256, shuffle=True, augment=True)
+]
+print(peaks[len(peaks) // 10], peaks[-1])
 """
 
 
@@ -179,12 +181,12 @@ def memory(scratch: Path, rows: int, hub: LoopbackHub) -> Rows:
         again = run("publish", store, name, "--workers", 2, "-q")
         fetched = run("convert", f"hf://datasets/{name}", "-o", back, "--workers", 2, "-q")
         shutil.rmtree(back)
-        streamed = int(hub.python(_PEAK, name, check=True).stdout) / 1000
+        early, late = (int(kb) / 1000 for kb in hub.python(_PEAK, name, check=True).stdout.split())
         yield (
             f"{count:,} rows with masks: time and largest process",
             f"publish {sent.seconds:.1f} s, {sent.peak_mb:.0f} MB; again {again.seconds:.1f} s; "
             f"convert back {fetched.seconds:.1f} s, {fetched.peak_mb:.0f} MB; "
-            f"shuffled stream {streamed:.0f} MB",
+            f"shuffled stream {early:.0f} MB after a tenth of its rows, {late:.0f} MB at the end",
         )
 
 

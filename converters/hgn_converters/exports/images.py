@@ -3,23 +3,40 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hgn_converters.decoding.images import check_size, checked_colour
 from hgn_converters.exports.source import ExportedFile
-from hgn_converters.pipeline.job import digest_of
-from hgn_schemas.manifest import ImageColumn
+from hgn_converters.pipeline.job import digest_of, read_receipt, write_receipt
+from hgn_schemas.manifest import File, ImageColumn
 from hograspnet_io.store import png
 from hograspnet_io.store.image_codecs import EncodedImage, encode_raster
 from hograspnet_io.store.image_writer import ColumnLayout, ImageShardWriter, Shard, finish_column
 from hograspnet_io.store.new_file import NewFile
 from hograspnet_io.workers import Workers
 
-_SPOOLED = pa.struct({"data": pa.binary(), "width": pa.int32(), "height": pa.int32()})
+
+class _Spooled(NamedTuple):
+    """Where an image waits, ready for the store."""
+
+    path: str
+    start: int
+    length: int
+    width: int
+    height: int
+
+
+# A row's key, and its image for each column.
+_Row = tuple[str, list[_Spooled | None]]
+
+
+class _Spool(msgspec.Struct):
+    file: File
+    rows: list[_Row]
 
 
 def restore_images(
@@ -33,14 +50,14 @@ def restore_images(
 ) -> list[ImageColumn]:
     """Write one stream's columns. A file that an earlier run spooled is not fetched again."""
     spool = partial(_spool, root, staging, layouts)
-    paths = [path for path, _ in workers.map(spool, files, lambda done: advance(done[1]))]
-    places = pc.index_in(keys, _joined(paths)["key"].combine_chunks())
-    if places.null_count:
-        raise ValueError("the files with images lack some rows")
-    size = layouts[0].shard_rows
-    pieces = list(enumerate(np.split(places.to_numpy(), range(size, len(keys), size))))
-    shards = workers.map(partial(_write_shards, root, layouts, paths), pieces)
+    spooled = workers.map(spool, files, lambda done: advance(done[1]))
+    by_key = {key: images for rows, _ in spooled for key, images in rows}
     names = keys.to_pylist()
+    if not all(name in by_key for name in names):
+        raise ValueError("the files with images lack some rows")
+    rows, size = [(name, by_key[name]) for name in names], layouts[0].shard_rows
+    pieces = list(enumerate(rows[start : start + size] for start in range(0, len(rows), size)))
+    shards = workers.map(partial(_write_shards, root, layouts), pieces)
     columns = [
         finish_column(root, layout, names, own)
         for layout, own in zip(layouts, zip(*shards, strict=True), strict=True)
@@ -50,22 +67,29 @@ def restore_images(
 
 def _spool(
     root: Path, staging: str, layouts: Sequence[ColumnLayout], file: ExportedFile
-) -> tuple[Path, int]:
-    by_name = {layout.field.name: layout for layout in layouts}
-    path = f"{staging}/{digest_of(file.entry, list(by_name))}.spool"
-    if not (root / path).exists():
-        schema = pa.schema({"key": pa.string()} | dict.fromkeys(by_name, _SPOOLED))
-        with file.opened() as parquet, NewFile(root, path) as spool:
-            with pa.ipc.new_file(spool, schema) as writer:
-                for number in range(parquet.num_row_groups):
-                    group = parquet.read_row_group(number, schema.names, use_threads=False)
-                    columns = [
-                        [_stored(layout, image) for image in group[name].to_pylist()]
-                        for name, layout in by_name.items()
-                    ]
-                    writer.write_table(pa.table([group["key"], *columns], schema=schema))
-            spool.finish()
-    return root / path, file.entry.size
+) -> tuple[list[_Row], int]:
+    names = [layout.field.name for layout in layouts]
+    path = f"{staging}/{digest_of(file.entry, names)}.spool"
+    if done := read_receipt(root, f"{path}.rows", _Spool):
+        return done.rows, file.entry.size
+    rows: list[_Row] = []
+    with file.opened() as parquet, NewFile(root, path) as spool:
+
+        def keep(image: EncodedImage | None) -> _Spooled | None:
+            if image is None:
+                return None
+            start = spool.tell()
+            spool.write(image.data)
+            return _Spooled(path, start, spool.tell() - start, image.width, image.height)
+
+        for number in range(parquet.num_row_groups):
+            group = parquet.read_row_group(number, ["key", *names], use_threads=False)
+            rows += (
+                (row["key"], [keep(_stored(each, row[each.field.name])) for each in layouts])
+                for row in group.to_pylist()
+            )
+        write_receipt(root, f"{path}.rows", _Spool(spool.finish(), rows))
+    return rows, file.entry.size
 
 
 def _stored(layout: ColumnLayout, image: Mapping[str, Any] | None) -> EncodedImage | None:
@@ -79,24 +103,20 @@ def _stored(layout: ColumnLayout, image: Mapping[str, Any] | None) -> EncodedIma
     return encode_raster(layout.field, pixels)
 
 
-def _joined(paths: Sequence[Path]) -> pa.Table:
-    def mapped(path: Path) -> pa.Table:
-        with pa.memory_map(str(path)) as file:
-            return pa.ipc.open_file(file.read_buffer()).read_all()
-
-    return pa.concat_tables(map(mapped, paths))
-
-
 def _write_shards(
-    root: Path, layouts: Sequence[ColumnLayout], paths: Sequence[Path], piece: tuple[int, Any]
+    root: Path, layouts: Sequence[ColumnLayout], piece: tuple[int, Sequence[_Row]]
 ) -> list[Shard]:
-    number, places = piece
-    spooled, shards = _joined(paths), []
-    for layout in layouts:
-        keys, images = spooled["key"], spooled[layout.field.name]
+    number, rows = piece
+    shards = []
+    for place, layout in enumerate(layouts):
         with ImageShardWriter(root, layout, number) as writer:
-            for place in places.tolist():
-                image = images[place].as_py()
-                writer.append(keys[place].as_py(), image and EncodedImage(**image))
+            for key, images in rows:
+                writer.append(key, _read(root, image) if (image := images[place]) else None)
             shards.append(writer.seal())
     return shards
+
+
+def _read(root: Path, image: _Spooled) -> EncodedImage:
+    with open(root / image.path, "rb") as spool:
+        spool.seek(image.start)
+        return EncodedImage(spool.read(image.length), image.width, image.height)

@@ -108,7 +108,7 @@ def _staged(
     with blamed_on(f"{request.export.files.name}: part {request.entry.name}"):
         part = restore_part(request, writer, staging, workers, stage.advance)
     write_receipt(writer.root, receipt, part)
-    for spool in (writer.root / staging).glob("*.spool"):
+    for spool in (writer.root / staging).glob("*.spool*"):
         spool.unlink()
     return part
 
