@@ -92,7 +92,10 @@ def test_resuming_does_not_encode_again(capture, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_workers_end_with_the_command(number, capture, tmp_path):
+    # Tests run in the background ignore SIGINT, and the command would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     job = start(capture, tmp_path, 2)
+    signal.signal(signal.SIGINT, before)
     wait_for_a_shard(job, tmp_path)
     job.send_signal(number)
     # This returns only when every process that shares the pipe has ended.
