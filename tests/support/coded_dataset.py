@@ -6,11 +6,12 @@ oblong pixels and distortion, and its takes have gaps, missing cameras and zero 
 
 import atexit
 import json
+import shutil
 import zlib
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import ClassVar
 from unittest import mock
 
@@ -172,9 +173,10 @@ def make_store(folder, keys=KEYS, change=dict):
 @cache
 def shared_store():
     """All of `KEYS`, converted once for every test. Do not change it."""
-    folder = TemporaryDirectory()
-    atexit.register(folder.cleanup)
-    return make_store(Path(folder.name) / "store")
+    # In Python 3.13 a forked worker would let go of a TemporaryDirectory, and so delete it.
+    folder = mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    return make_store(Path(folder) / "store")
 
 
 def opened():
