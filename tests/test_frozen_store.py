@@ -1,37 +1,19 @@
-"""A store of format version 1, kept as it was written, which every later release must read.
-
-`PYTHONPATH=tests python tests/test_frozen_store.py` writes it again. Once version 1 has been
-released, doing so would defeat the test.
-"""
+"""A store of format version 1 and its export, as written, which every later release must read."""
 
 import json
 import shutil
-import zipfile
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
 from numpy.testing import assert_array_equal
 
 import hograspnet_io
-from support import toy_dataset as toy
 from support.command import hgn
 from support.plain_reader import PlainStore
 from support.source_zips import keys_of
+from support.stores import content
 
 FROZEN = Path(__file__).parent / "data" / "store-v1.zip"
-
-
-def freeze():
-    with TemporaryDirectory() as folder:
-        store = toy.make_store(Path(folder))
-        arguments = "--hold-out", "frame", "--test", "10", "--val", "9"
-        assert hgn("split", store, "late", *arguments).code == hgn("gc", store).code == 0
-        with zipfile.ZipFile(FROZEN, "w") as archive:
-            for path in sorted(store.rglob("*")):
-                if path.is_file() and path.suffix != ".lock":
-                    member = zipfile.ZipInfo(path.relative_to(store).as_posix())
-                    archive.writestr(member, path.read_bytes(), zipfile.ZIP_DEFLATED)
 
 
 @pytest.fixture
@@ -81,5 +63,8 @@ def test_it_reads_from_the_zip_as_the_plain_reader_reads_it(frozen):
             assert_array_equal(ds[key][name], value)
 
 
-if __name__ == "__main__":
-    freeze()
+def test_its_export_comes_back_whole(frozen, tmp_path_factory):
+    export, back = tmp_path_factory.mktemp("export"), tmp_path_factory.mktemp("back")
+    shutil.unpack_archive(FROZEN.with_name("export-v1.zip"), export)
+    assert hgn("convert", export, "-o", back, "--workers", 1).code == 0
+    assert content(back) == content(frozen)
