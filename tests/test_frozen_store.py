@@ -67,4 +67,10 @@ def test_its_export_comes_back_whole(frozen, tmp_path_factory):
     export, back = tmp_path_factory.mktemp("export"), tmp_path_factory.mktemp("back")
     shutil.unpack_archive(FROZEN.with_name("export-v1.zip"), export)
     assert hgn("convert", export, "-o", back, "--workers", 1).code == 0
-    assert content(back) == content(frozen)
+    found, right = content(back), content(frozen)
+    # The same depth may be compressed in another way, so it is compared by value.
+    for part in ("p2", "p10"):
+        del found[part, ("photo", "depth")], right[part, ("photo", "depth")]
+    assert found == right
+    for row, original in zip(hograspnet_io.open(back), hograspnet_io.open(frozen), strict=True):
+        assert_array_equal(row["depth"], original["depth"], strict=True)
