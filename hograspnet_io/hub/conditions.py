@@ -7,7 +7,7 @@ from typing import Any
 from hograspnet_io.dataset import Dataset
 from hograspnet_io.errors import HgnError
 from hograspnet_io.keys import names_subject
-from hograspnet_io.splits.groups import group_rows
+from hograspnet_io.splits.groups import group_rows, no_such_value
 
 
 def narrowed(view: Dataset, conditions: Iterable[str]) -> Dataset:
@@ -46,8 +46,7 @@ def _meant(column: str, typed: str, present: list[Any]) -> list[Any]:
         return str(value).lower() == typed.lower()
 
     if not (found := list(filter(matches, present))):
-        some = ", ".join(sorted(map(str, present))[:12])
-        raise HgnError(f"No row has {column} {typed!r}. Some values that occur: {some}.")
+        raise no_such_value(column, typed, present)
     return found
 
 

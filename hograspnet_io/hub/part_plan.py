@@ -85,9 +85,8 @@ class _Planner:
             shapes=shapes,
             images={stream: tuple(names) for stream, names in self._images.items()},
             splits={
-                protocol: msgspec.structs.replace(
-                    describe_part(keys, codes, digest),
-                    unsupported=part.entry.splits[protocol].unsupported,
+                protocol: describe_part(
+                    keys, codes, digest, part.entry.splits[protocol].unsupported
                 )
                 for protocol, codes in self._codes.items()
             },

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
+from hgn_schemas.export import Export
 from hgn_schemas.manifest import File
 from hograspnet_io.errors import HgnError
 from hograspnet_io.hub import configs, layout
@@ -35,10 +36,7 @@ class Update:
         if not (old := self.before.export):
             return
         new, name = self.plan.index, self.destination.name
-        if (
-            len({(each.converter, each.dataset.title, each.dataset.edition) for each in (old, new)})
-            > 1
-        ):
+        if _dataset_of(old) != _dataset_of(new):
             raise HgnError(
                 f"{name} holds {old.dataset.title}, which this {new.dataset.title} would replace. "
                 "Choose a new place."
@@ -115,8 +113,9 @@ class Update:
             )
         wanted = {file.path: file for file in files}
         held = [path for path in held if state.ours.get(path) != wanted[path]]
+        unplaced = {*self.roots, *held}
         for file in files:
-            if file.path not in (*self.roots, *held) and state.sizes.get(file.path) != file.size:
+            if file.path not in unplaced and state.sizes.get(file.path) != file.size:
                 raise HgnError(
                     f"{destination.name}/{file.path}: it was sent, and is not there. If a "
                     ".gitignore matches it, change that. Then run this again."
@@ -154,3 +153,7 @@ class Update:
 
     def _is_foreign(self, path: str) -> bool:
         return path in self.before.sizes and path not in self.before.ours
+
+
+def _dataset_of(index: Export) -> tuple[str, ...]:
+    return index.converter, index.dataset.title, index.dataset.edition

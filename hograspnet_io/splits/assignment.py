@@ -48,12 +48,14 @@ def count(codes: Codes) -> dict[str, int]:
     return dict(zip(SPLITS, np.bincount(codes, minlength=4).tolist(), strict=False))
 
 
-def describe_part(keys: pa.Array, codes: Codes, keys_sha256: str) -> PartSplit:
+def describe_part(
+    keys: pa.Array, codes: Codes, keys_sha256: str, unsupported: str = ""
+) -> PartSplit:
     """Count a part's members and hash them, as one line of key, tab and split each."""
     ends = pa.array([*(f"\t{name}\n" for name in SPLITS), None], pa.string()).take(codes)
     lines = pc.binary_join_element_wise(keys, ends, "").drop_null()
     text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
-    return PartSplit(count(codes), hashlib.sha256(text).hexdigest(), keys_sha256)
+    return PartSplit(count(codes), hashlib.sha256(text).hexdigest(), keys_sha256, unsupported)
 
 
 def split_manifest(name: str, protocol: Protocol, parts: Mapping[str, PartSplit]) -> SplitManifest:

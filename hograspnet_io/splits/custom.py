@@ -15,7 +15,7 @@ from hograspnet_io.errors import HgnError
 from hograspnet_io.keys import subject_number
 from hograspnet_io.splits import assignment
 from hograspnet_io.splits.assignment import TEST, TRAIN, VAL, Codes
-from hograspnet_io.splits.groups import Groups, group_rows
+from hograspnet_io.splits.groups import Groups, group_rows, no_such_value
 from hograspnet_io.splits.membership import read_protocol
 from hograspnet_io.store.reader import Store
 from hograspnet_io.store.tables import write_row_groups
@@ -181,8 +181,7 @@ def _named(groups: Groups, column: str, names: Sequence[str]) -> list[int]:
             or (number is not None and number == _number_of(column, value))
         ]
         if not matches:
-            some = ", ".join(sorted(map(str, groups.values))[:12])
-            raise HgnError(f"No row has {column} {name!r}. Some values that occur: {some}.")
+            raise no_such_value(column, name, groups.values)
         found += matches
     return found
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from hograspnet_io.errors import HgnError
 from hograspnet_io.store.labels import Array
 from hograspnet_io.store.reader import Store
 
@@ -28,3 +29,8 @@ def group_rows(store: Store, name: str) -> Groups:
     if not joined.null_count:
         return Groups(joined.indices.to_numpy(), values)
     return Groups(joined.indices.fill_null(len(values)).to_numpy(), [*values, None])
+
+
+def no_such_value(column: str, typed: str, present: list[Any]) -> HgnError:
+    some = ", ".join(sorted(map(str, present))[:12])
+    return HgnError(f"No row has {column} {typed!r}. Some values that occur: {some}.")

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -119,11 +118,11 @@ def _labels_in_key_order(request: PartRequest, workers: Workers) -> pa.Table:
 def _splits(entry: ExportedPart, table: pa.Table, digest: str) -> dict[str, PartSplit]:
     keys = table["key"].combine_chunks()
     return {
-        protocol: msgspec.structs.replace(
-            describe_part(
-                keys, codes_of(table[split_field(protocol).name].combine_chunks()), digest
-            ),
-            unsupported=stated.unsupported,
+        protocol: describe_part(
+            keys,
+            codes_of(table[split_field(protocol).name].combine_chunks()),
+            digest,
+            stated.unsupported,
         )
         for protocol, stated in entry.splits.items()
     }

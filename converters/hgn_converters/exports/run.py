@@ -13,22 +13,26 @@ from hgn_converters.exports.part import PartRequest, restore_part
 from hgn_converters.exports.protocols import with_custom_protocols
 from hgn_converters.exports.requests import Chooser
 from hgn_converters.exports.source import OpenExport, blamed_on
-from hgn_converters.pipeline.commit import format_held, require_format
+from hgn_converters.pipeline.commit import (
+    fields_with,
+    format_held,
+    parts_with,
+    require_format,
+    write_subjects,
+)
 from hgn_converters.pipeline.job import read_receipt, write_receipt
 from hgn_converters.pipeline.report import Report
 from hgn_converters.pipeline.selection import Selection
-from hgn_schemas.fields import FIELDS, SUBJECT_FIELDS, Field
+from hgn_schemas.fields import Field
 from hgn_schemas.manifest import File, Manifest, MeshEntry, Part, Source, files_in
 from hograspnet_io.errors import HgnError
 from hograspnet_io.hub.choice import chosen_fields
-from hograspnet_io.keys import part_order
 from hograspnet_io.progress import Progress, Stage
 from hograspnet_io.splits.assignment import write_built_in_splits
 from hograspnet_io.store.files import StoreFiles
 from hograspnet_io.store.manifest_file import read_manifest
 from hograspnet_io.store.new_file import write_file
 from hograspnet_io.store.reader import Store
-from hograspnet_io.store.tables import arrow_schema, write_table
 from hograspnet_io.store.writer import StoreWriter
 from hograspnet_io.workers import Workers
 
@@ -155,10 +159,8 @@ class _Changes:
         index = self.export.index
         _require_same_dataset(self.root, current, self.export)
         changed = {part.name: part for part in self.parts}
-        by_name = {part.name: part for part in current.parts} | changed
-        parts = tuple(by_name[name] for name in sorted(by_name, key=part_order))
+        parts = parts_with(current, changed)
         streams = {column.stream for part in parts for column in part.images}
-        fields = current.fields | dict(self.fields)
         others = (each for each in current.sources if changed.keys().isdisjoint(each.parts))
         manifest = msgspec.structs.replace(
             current,
@@ -167,9 +169,7 @@ class _Changes:
             default_stream=current.default_stream
             or next((s for s in index.streams if s in streams), index.label_stream),
             selected_from=max(current.selected_from, index.store_rows),
-            fields={
-                name: fields[name] for name in dict.fromkeys([*FIELDS, *fields]) if name in fields
-            },
+            fields=fields_with(current, self.fields),
             sources=(*others, *self.records),
             parts=parts,
             splits=current.splits | write_built_in_splits(self.root, index.dataset, parts),
@@ -192,6 +192,4 @@ class _Changes:
                 if row["subject"] in present:
                     known = {name: value for name, value in row.items() if value is not None}
                     rows[row["subject"]] = rows.get(row["subject"], {}) | known
-            ordered = [rows[name] for name in sorted(rows, key=part_order)]
-            table = pa.Table.from_pylist(ordered, arrow_schema(SUBJECT_FIELDS))
-        return write_table(self.root, "shared/subjects.parquet", table)
+            return write_subjects(self.root, rows)

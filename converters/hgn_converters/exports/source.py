@@ -15,6 +15,7 @@ from hograspnet_io.errors import CorruptStoreError, DamagedMemberError, HgnError
 from hograspnet_io.hub.layout import INDEX, decode_index
 from hograspnet_io.locations import Location
 from hograspnet_io.remote.faults import RemoteError
+from hograspnet_io.remote.hub_faults import is_hub_url
 from hograspnet_io.store.files import StoreFiles
 
 
@@ -55,7 +56,7 @@ def open_export(
         return None
     except RemoteError:
         # A bucket may refuse to say that a file is absent, and still hold archives.
-        if os.fspath(sources[0]).startswith("hf://"):
+        if is_hub_url(os.fspath(sources[0])):
             raise
         return None
     return OpenExport(files, decode_index(files.name, data))

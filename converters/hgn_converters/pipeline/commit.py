@@ -33,6 +33,23 @@ def require_format(root: Path, held: str | None, wanted: str) -> None:
         raise HgnError(f"{root} holds {held}, not {wanted}. Convert into another folder.")
 
 
+def parts_with(current: Manifest, changed: Mapping[str, Part]) -> tuple[Part, ...]:
+    by_name = {part.name: part for part in current.parts} | dict(changed)
+    return tuple(by_name[name] for name in sorted(by_name, key=part_order))
+
+
+def fields_with(current: Manifest, added: Mapping[str, Field]) -> dict[str, Field]:
+    """The standard fields come first, in their own order."""
+    fields = {**current.fields, **added}
+    return {name: fields[name] for name in dict.fromkeys([*FIELDS, *fields]) if name in fields}
+
+
+def write_subjects(root: Path, rows: Mapping[str, Mapping[str, Any]]) -> File:
+    ordered = [rows[name] for name in sorted(rows, key=part_order)]
+    table = pa.Table.from_pylist(ordered, arrow_schema(SUBJECT_FIELDS))
+    return write_table(root, "shared/subjects.parquet", table)
+
+
 @dataclass(frozen=True)
 class Changes:
     """What a run has staged.
@@ -55,8 +72,7 @@ class Changes:
         job = self.job
         require_format(job.root, format_held(current), self.format)
         changed = {each.name: each.part for each in self.outcomes if each.part}
-        by_name = {part.name: part for part in current.parts} | changed
-        parts = tuple(by_name[name] for name in sorted(by_name, key=part_order))
+        parts = parts_with(current, changed)
         filled = [part for part in parts if part.rows]
         info = self._info(current)
         stored = stored_context(job.files, current, job.replace)
@@ -125,12 +141,12 @@ class Changes:
         images = [field for kind in converter.image_kinds.values() for field in kind.fields]
         used = {name for part in parts for group in part.labels for name in group.arrays}
         used |= {column.field for part in parts for column in part.images}
-        fields = current.fields | {
+        added = {
             field.name: field
             for field in (*converter.label_fields, *images)
             if field.name in used or (parts and field.storage == "column")
         }
-        return {name: fields[name] for name in dict.fromkeys([*FIELDS, *fields]) if name in fields}
+        return fields_with(current, added)
 
     def _sources(self, current: Manifest, changed: Collection[str]) -> tuple[Source, ...]:
         # An earlier source may have files for the new rows, or files that have been replaced.
@@ -167,11 +183,7 @@ class Changes:
                 rows[name] = rows.get(name, {"subject": name}) | facts
         for name, listed in job.converter.subjects(SharedContext(job.converter, context)).items():
             rows.get(name, {}).update(listed)
-        if not rows:
-            return None
-        ordered = [rows[name] for name in sorted(rows, key=part_order)]
-        table = pa.Table.from_pylist(ordered, arrow_schema(SUBJECT_FIELDS))
-        return write_table(job.root, "shared/subjects.parquet", table)
+        return write_subjects(job.root, rows) if rows else None
 
 
 def _first_stream(info: DatasetInfo | None, parts: Sequence[Part]) -> str | None:

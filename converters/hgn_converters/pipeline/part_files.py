@@ -48,8 +48,7 @@ def write_frames(
         if isinstance(codes, str):
             unsupported, codes = codes, np.full(len(keys), assignment.UNASSIGNED, np.int8)
         columns[split_field(protocol)] = assignment.names_of(codes)
-        described = assignment.describe_part(names, codes, digest)
-        splits[protocol] = msgspec.structs.replace(described, unsupported=unsupported)
+        splits[protocol] = assignment.describe_part(names, codes, digest, unsupported)
     return write_table(job.root, path, frames_table(columns)), splits
 
 
