@@ -6,6 +6,7 @@ Where an edge is cut depends on its two ends alone, so neighbours agree and no c
 from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
 from hograspnet_io.rendering.lens import Lens
 from hograspnet_io.store.labels import Array
@@ -55,7 +56,7 @@ def _clip(triangles: Triangles, normal: tuple[float, float, float], offset: floa
     crossings = vertices[inner] + share[:, None] * (vertices[outer] - vertices[inner])
     added = len(vertices) + np.arange(len(inner))
     tips, (cut_1, cut_2) = (half.reshape(2, -1) for half in np.split(added, [2 * len(lone)]))
-    pieces = [
+    pieces: list[npt.ArrayLike] = [
         corners[:, count == 3],
         [lone, *tips],
         [cut_1, kept_1, kept_2],

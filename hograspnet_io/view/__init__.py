@@ -1,0 +1,1 @@
+"""Pictures, recordings and meshes of a take."""
