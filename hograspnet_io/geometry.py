@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from hograspnet_io.arrays import AnyArray, namespace
+
 Floats = npt.NDArray[np.floating[Any]]
 
 # Single precision misses by a hundredth of this, and another camera by many times it.
@@ -41,15 +43,19 @@ def pinhole(fx: float, fy: float, cx: float, cy: float) -> Floats:
 
 def rotation_from_axis_angle(axis_angle: Floats) -> Floats:
     """Turn (..., 3) rotation vectors into (..., 3, 3) matrices."""
-    x, y, z = np.moveaxis(np.asarray(axis_angle, dtype=np.float64), -1, 0)
-    zero = np.zeros_like(x)
-    cross = np.stack([zero, -z, y, z, zero, -x, -y, x, zero], axis=-1).reshape(*x.shape, 3, 3)
-    half_turns = np.sqrt(x * x + y * y + z * z)[..., None, None] / np.pi
-    # Rodrigues' formula through sinc, which needs no special case at zero.
-    rotation: Floats = (
-        np.eye(3) + np.sinc(half_turns) * cross + np.sinc(half_turns / 2) ** 2 / 2 * (cross @ cross)
-    )
+    rotation: Floats = np.eye(3) + rotation_less_identity(np.asarray(axis_angle, np.float64))
     return rotation
+
+
+def rotation_less_identity(axis_angle: AnyArray) -> AnyArray:
+    """Rodrigues' formula, for NumPy or PyTorch. It and its gradient need no special case at 0."""
+    xp = namespace(axis_angle)
+    identity = xp.eye(3, dtype=axis_angle.dtype, device=axis_angle.device)
+    rows = axis_angle[..., None, :]
+    cross = xp.linalg.cross(identity.reshape(*[1] * (rows.ndim - 2), 3, 3), rows)
+    half_angle = xp.sqrt((rows * rows).sum(-1)[..., None] + 1e-20) / 2
+    half_sinc = xp.sin(half_angle) / half_angle
+    return half_sinc * xp.cos(half_angle) * cross + half_sinc * half_sinc / 2 * (cross @ cross)
 
 
 def axis_angle_from_rotation(rotation: Floats) -> Floats:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from hgn_schemas.fields import DIMENSIONS, MESH_FIELDS, Field
 from hgn_schemas.manifest import File, MeshEntry
+from hograspnet_io.geometry import rotation_from_axis_angle
 from hograspnet_io.store.files import StoreFiles
 from hograspnet_io.store.labels import Array
 from hograspnet_io.store.tables import arrow_schema, open_table, write_row_groups
@@ -28,6 +29,15 @@ class Mesh:
     normal_map: bytes | None = dataclasses.field(default=None, repr=False)
     parts: Array | None = None
     hinge: Array | None = None
+
+    def posed(self, angle: float) -> Array:
+        """Return the vertices with part 1 turned about the hinge. A rigid mesh ignores `angle`."""
+        if self.parts is None or self.hinge is None:
+            return self.vertices
+        start, end = self.hinge
+        turn = rotation_from_axis_angle(angle * (end - start) / np.linalg.norm(end - start))
+        turned = (self.vertices - start) @ turn.T + start
+        return np.where(self.parts[:, None] == 1, turned, self.vertices)
 
 
 def write_meshes(root: Path, meshes: Iterable[Mesh]) -> File:

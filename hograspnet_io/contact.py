@@ -1,0 +1,20 @@
+"""Contact between a hand and an object, by two published definitions."""
+
+from typing import Any
+
+import numpy as np
+
+Array = np.typing.NDArray[Any]
+
+CUT_OFF_M = 0.01 * 10**0.5
+
+
+def closeness(distance: Array) -> Array:
+    """HOGraspNet's contact, from the distances in metres of one mesh's vertices (the last axis).
+
+    The source gives 0 at a distance of exactly 0, where this gives the formula's limit of 1.
+    """
+    squared = np.square(distance)
+    near = squared < CUT_OFF_M**2
+    farthest = squared.max(axis=-1, keepdims=True, where=near, initial=1e-16)
+    return np.where(near, 1 - squared / farthest, 0.0)

@@ -1,0 +1,131 @@
+"""The hand meshes of a store's rows, in each row's camera, checked against its joints."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hgn_schemas.dataset import HandModel
+from hograspnet_io.geometry import transform_points
+from hograspnet_io.hands.loading import BUILTIN, SIDES, load_model
+from hograspnet_io.hands.model import Array, SkinnedModel
+from hograspnet_io.hands.registry import ModelMissingError
+
+if TYPE_CHECKING:
+    from hograspnet_io.dataset import Dataset
+
+# Rounding misses by a thousandth of this, and another model or other fingertips by several times.
+JOINT_TOLERANCE_M = 1e-3
+_CHECKED_ROWS = 64
+
+
+class HandMeshes:
+    """Poses the model that a store names, once that has reproduced the store's joints.
+
+    Attributes:
+        needs: the fields that a batch must have.
+
+    Raises:
+        ModelMissingError: here if the store has no parameters, and at a side's first use if its
+            model is not registered or is another one.
+    """
+
+    def __init__(self, dataset: "Dataset") -> None:
+        self._dataset = dataclasses.replace(
+            dataset, store_rows=np.arange(len(dataset.store), dtype=np.uint32)
+        )
+        names = dataset.samples.names
+        pose = "mano_pca" if "mano_pca" in names else "mano_pose"
+        self.needs = ("hand_side", "joints_3d", pose, "mano_betas", "camera_from_hand")
+        stated, title = dataset.info.hand_model, dataset.info.title
+        if stated is None or stated.name not in ("mano", BUILTIN):
+            raise ModelMissingError(f"{title} has no parameters of MANO or of the built-in hand.")
+        if absent := [name for name in self.needs if name not in names]:
+            raise ModelMissingError(
+                f"A hand mesh needs {', '.join(absent)}, which this store of {title} lacks. "
+                "Convert its labels and calibration with every field."
+            )
+        self._stated: HandModel = stated
+        self._models: dict[str, SkinnedModel] = {}
+
+    def model(self, side: str) -> SkinnedModel:
+        if side not in self._models:
+            model = load_model(
+                self._stated.name,
+                side,
+                fingertips=self._stated.fingertips.get(side),
+                fix_left_shape=bool(self._stated.left_shape_corrected),
+            )
+            self._check(model, side)
+            self._models[side] = model
+        return self._models[side]
+
+    def faces(self, side: str) -> Array:
+        return self.model(side).faces
+
+    def load_all(self) -> dict[str, SkinnedModel]:
+        """Load each side that the store has. After this, the object can be sent to workers."""
+        return {side: self.model(side) for side in SIDES if len(self._rows_with(side))}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_dataset": None}
+
+    def poses(self, batch: Mapping[str, Array]) -> Array:
+        """Return (rows, hands, 45) axis-angles from the flat hand."""
+        poses = np.full((*batch["hand_side"].shape, 45), np.nan)
+        for side in SIDES:
+            if (own := batch["hand_side"] == side).any():
+                poses[own] = self._pose(self.model(side), batch, own)
+        return poses
+
+    def vertices(self, batch: Mapping[str, Array]) -> Array:
+        """Return (rows, hands, V, 3), with NaN where parameters are absent or miss the joints."""
+        vertices = np.full((*batch["hand_side"].shape, self._stated.vertices, 3), np.nan)
+        for side in SIDES:
+            if (own := _labelled(batch, self.needs) & (batch["hand_side"] == side)).any():
+                placed, misses = self._placed(self.model(side), batch, own)
+                placed[misses > JOINT_TOLERANCE_M] = np.nan
+                vertices[own] = placed
+        return vertices
+
+    def _pose(self, model: SkinnedModel, batch: Mapping[str, Array], own: Array) -> Array:
+        if "mano_pose" in self.needs:
+            return batch["mano_pose"][own]
+        add_mean = bool(self._stated.pca_adds_mean)
+        return np.asarray(model.pose_from_pca(batch["mano_pca"][own], add_mean=add_mean))
+
+    def _placed(
+        self, model: SkinnedModel, batch: Mapping[str, Array], own: Array
+    ) -> tuple[Array, Array]:
+        """Return the chosen hands' vertices, and how far each one's worst joint is off."""
+        posed = model(self._pose(model, batch, own), batch["mano_betas"][own])
+        vertices, joints = (
+            transform_points(batch["camera_from_hand"][own], each) for each in posed
+        )
+        return vertices, np.linalg.norm(joints - batch["joints_3d"][own], axis=-1).max(axis=-1)
+
+    def _rows_with(self, side: str) -> "Dataset":
+        having = {f"has_{name}": True for name in self.needs}
+        return self._dataset.where(hand_side=side, **having).where(placement_valid=True)
+
+    def _check(self, model: SkinnedModel, side: str) -> None:
+        if self._dataset is None or not len(rows := self._rows_with(side)):
+            return
+        spread = np.unique(np.linspace(0, len(rows) - 1, _CHECKED_ROWS).astype(int))
+        batch = rows.select(*self.needs).read(spread)
+        own = _labelled(batch, self.needs) & (batch["hand_side"] == side)
+        if (
+            own.any()
+            and (miss := np.median(self._placed(model, batch, own)[1])) > JOINT_TOLERANCE_M
+        ):
+            raise ModelMissingError(
+                f"The model {model.name} misses this store's joints by {1000 * miss:.1f} mm, so "
+                "its parameters belong to another. Register the official, unchanged file for the "
+                f"{side} hand with `hgn models FILE`."
+            )
+
+
+def _labelled(batch: Mapping[str, Array], names: tuple[str, ...]) -> Array:
+    each = (np.isfinite(batch[n]).all(axis=tuple(range(2, batch[n].ndim))) for n in names[1:])
+    return np.asarray(np.logical_and.reduce(list(each)))
