@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from hograspnet_io.visibility import joint_visibility
+from support.cast_rows import cast_row
 
 SIZE = (30, 40)
 
@@ -79,3 +80,21 @@ def test_what_is_known_does_not_depend_on_what_is_missing(seed):
     visible, known = joint_visibility(joints_2d, joints_z, depth, 0.001, mask, (0, 0, 30, 30))
     assert np.array_equal(visible[known], truth[known])
     assert 0 < visible.sum() < known.sum() < known.size
+
+
+def test_it_agrees_with_a_ray_caster_but_errs_towards_visible():
+    casts = [cast_row(seed) for seed in range(20)]
+    truth = np.concatenate([cast.in_sight for cast in casts])
+    visible, known = np.concatenate(
+        [
+            joint_visibility(
+                r["joints_2d"], r["joints_3d"][..., 2], r["depth"], 0.001, r["hand_mask"]
+            )
+            for r, _ in casts
+        ],
+        axis=-1,
+    )[:, 0]
+    assert known.all()
+    assert 0.3 < truth.mean() < 0.7
+    assert visible[truth].mean() > 0.95
+    assert (visible == truth).mean() > 0.75

@@ -1,23 +1,95 @@
 """`hgn info`."""
 
-from typing import Any
+import json
+import sys
+import warnings
+from typing import TYPE_CHECKING, Annotated, Any
 
-from hograspnet_io.cli.options import JsonOption, StoreArgument
+import typer
+
+from hograspnet_io.cli.options import (
+    JsonOption,
+    QuietOption,
+    SchedulerOption,
+    StoreArgument,
+    WorkersOption,
+)
 from hograspnet_io.cli.output import counted, first_lines, show, show_json, show_table
+from hograspnet_io.errors import HgnError
+
+if TYPE_CHECKING:
+    from hograspnet_io.report import Findings
 
 _NOUNS = {"sequence": "take", "object_name": "object", "grasp_id": "grasp"}
 
 
-def info(store: StoreArgument, as_json: JsonOption = False) -> None:
+def info(
+    store: StoreArgument,
+    as_json: JsonOption = False,
+    report: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.html", help="Write a page that checks labels against pixels."),
+    ] = None,
+    check: Annotated[
+        str | None,
+        typer.Option(metavar="N|all", help="Rows that the report checks. Default: a sample."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="S", help="Chooses that sample.")] = 0,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
+    quiet: QuietOption = False,
+) -> None:
     """Describe a store: its rows, fields, splits and caveats."""
     from hograspnet_io.store.files import StoreFiles
     from hograspnet_io.store.reader import Store
     from hograspnet_io.summary import summarise
 
-    summary = summarise(Store(StoreFiles(store)))
-    if as_json:
-        show_json(summary)
-        return
+    if report is not None:
+        findings = _write_report(store, report, check, seed, workers, scheduler, quiet)
+        if as_json:
+            # A column at a time, for there may be millions of lines.
+            whole = findings.as_dict()
+            json.dump(whole, sys.stdout, indent=2, default=lambda column: column.to_pylist())
+            show()
+        else:
+            _show_summary(findings.summary)
+            show(f"\nWrote {report}, with {counted(findings.rows_checked, 'row')} checked.")
+    elif check is not None:
+        raise HgnError("--check is an option of the report. Add --report FILE.html.")
+    else:
+        (show_json if as_json else _show_summary)(summarise(Store(StoreFiles(store))))
+
+
+def _write_report(
+    store: str,
+    file: str,
+    check: str | None,
+    seed: int,
+    workers: int | None,
+    scheduler: str | None,
+    quiet: bool,
+) -> "Findings":
+    import hograspnet_io
+    from hograspnet_io.progress import Progress
+    from hograspnet_io.report import write_report
+    from hograspnet_io.report.agreement import SAMPLE_ROWS
+    from hograspnet_io.workers import Workers
+
+    rows: int | None = SAMPLE_ROWS
+    if check == "all":
+        rows = None
+    elif check is not None and not (check.isdecimal() and (rows := int(check))):
+        raise HgnError(f"--check is {check!r}. Give a number of rows, 1 or more, or `all`.")
+    # The summary that follows says which conversions failed.
+    with Workers(workers, scheduler) as pool, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*`hgn info` says why")
+        dataset = hograspnet_io.open(store)
+        return write_report(
+            dataset, file, rows, seed=seed, workers=pool, progress=Progress(not quiet)
+        )
+
+
+def _show_summary(summary: dict[str, Any]) -> None:
     if summary["rows"]:
         _show_overview(summary)
         _show_fields(summary)

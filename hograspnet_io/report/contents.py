@@ -1,0 +1,87 @@
+"""What a store holds and lacks, counted over all of its rows."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hgn_schemas.taxonomy import GRASPS
+from hograspnet_io.dataset import Dataset
+from hograspnet_io.splits.groups import group_rows
+from hograspnet_io.store.frames import presence_field
+from hograspnet_io.store.labels import Array
+from hograspnet_io.store.part import PartReader
+
+_CLASSES = {
+    "Grasps": "grasp_id",
+    "Objects": "object_name",
+    "Subjects": "subject",
+    "Cameras": "camera",
+}
+_FLAG_BLOCK_ROWS = 4096
+
+
+class Gap(NamedTuple):
+    """Fields that the same number of rows lack in each subject."""
+
+    fields: list[str]
+    rows: int
+    subjects: dict[str, int]
+
+
+def class_balance(dataset: Dataset) -> dict[str, dict[str, int]]:
+    """Count the rows of each grasp, object, subject and camera, largest first."""
+    balance = {}
+    for title, column in _CLASSES.items():
+        if column in dataset.store.column_names:
+            groups = group_rows(dataset.store, column)
+            sizes = zip(groups.values, groups.sizes().tolist(), strict=True)
+            ordered = sorted(sizes, key=lambda pair: -pair[1])
+            balance[title] = {_class_name(column, value): rows for value, rows in ordered if rows}
+    return balance
+
+
+def missing_data(dataset: Dataset) -> list[Gap]:
+    """Count the rows that lack each field, largest gap first. Complete fields come last."""
+    store = dataset.store
+    fields = store.manifest.fields
+    subjects = group_rows(store, "subject")
+    alike: dict[tuple[int, ...], list[str]] = defaultdict(list)
+    for name in fields:
+        known = [_known(part, name) for part in store.parts]
+        lacking = subjects.of_row[~np.concatenate(known)]
+        alike[tuple(np.bincount(lacking, minlength=len(subjects.values)).tolist())].append(name)
+    gaps = [
+        Gap(names, sum(rows), {str(s): n for s, n in zip(subjects.values, rows, strict=True) if n})
+        for rows, names in alike.items()
+    ]
+    return sorted(gaps, key=lambda gap: -gap.rows)
+
+
+def _known(part: PartReader, name: str) -> Array:
+    """Tell which of a part's rows have a field: not null, and valid in at least one slot."""
+    field = part.fields[name]
+    rows = np.arange(part.entry.rows)
+    if name == "key":
+        return np.ones(len(rows), bool)
+    if name in part.column_names:
+        return np.asarray(part.column(name).is_valid())
+    if field.is_image:
+        streams = [stream for stream, image in part.image_columns if image == name]
+        present = [part.values(presence_field(each, name).name, rows) for each in streams]
+        return np.asarray(np.any([np.zeros(len(rows), bool), *present], axis=0))
+    is_flag = any(other.valid == name for other in part.fields.values())
+    flag = name if is_flag else field.valid
+    if name not in part.label_groups or flag not in part.label_groups:
+        return np.full(len(rows), name in part.label_groups)
+    blocks = np.split(rows, range(_FLAG_BLOCK_ROWS, len(rows), _FLAG_BLOCK_ROWS))
+    flags = (part.labels(flag).take(block).reshape(len(block), -1) for block in blocks)
+    return np.concatenate([each.any(axis=1) for each in flags])
+
+
+def _class_name(column: str, value: Any) -> str:
+    if value is None:
+        return "(not given)"
+    if column == "grasp_id" and value in GRASPS:
+        return f"{value} {GRASPS[value].name.replace('_', ' ')}"
+    return str(value)
