@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from hgn_schemas.dataset import DatasetInfo
-from hgn_schemas.fields import FIELDS, Field
+from hgn_schemas.fields import DERIVED_BY, FIELDS, Field
 from hgn_schemas.manifest import Fault
 from hograspnet_io.errors import HgnError
 from hograspnet_io.filters import matching_rows
@@ -71,7 +71,7 @@ class Dataset:
         """
         view = self
         for name, wanted in conditions.items():
-            view = view._keeping(matching_rows(self.samples, name, wanted))
+            view = view._keeping(matching_rows(self.samples, name, wanted, view.store_rows))
         return view
 
     def select(self, *names: str) -> Self:
@@ -89,6 +89,10 @@ class Dataset:
             raise HgnError(f"No stream is named {name!r}. Use one of: {', '.join(known)}.")
         view = dataclasses.replace(self, samples=Samples(self.store, name))
         return view.select(*self.selection) if self.selection else view
+
+    def whole(self) -> Self:
+        """Return every row and field of the store, in this view's stream."""
+        return type(self)(self.samples, np.arange(len(self.store), dtype=np.uint32))
 
     def __len__(self) -> int:
         return len(self.store_rows)
@@ -143,6 +147,15 @@ class Dataset:
         from hograspnet_io.row_groups import across_time
 
         return across_time(self, length, step, stride)
+
+    def grasps(self) -> Array:
+        """Return a NumPy record for each hold among these rows, in the object's frame.
+
+        It needs `hgn derive STORE phase`. `hograspnet_io.grasping.holds` lists the columns.
+        """
+        from hograspnet_io.grasping.holds import holds_of
+
+        return holds_of(self)
 
     def to_torch(self, crop: int | None = None, **options: Unpack["Options"]) -> "TorchDataset":
         """Serve these rows to a `DataLoader`. `hograspnet_io.loading.recipe` has the options."""
@@ -282,12 +295,14 @@ class Dataset:
     def _why_absent(self, name: str) -> str:
         if name == "mano_pose" and "mano_pca" in self.samples.names:
             return (
-                f"{self.info.title} gives finger poses as PCA weights, in `mano_pca`. "
-                "Turning them into `mano_pose` takes the MANO model's components and mean."
+                f"{self.info.title} gives finger poses as PCA weights, in `mano_pca`. Register "
+                "MANO with `hgn models`, and `hgn derive STORE vertices` adds `mano_pose`."
             )
         other = ""
         if self.samples.is_image(name):
             other = f" in the stream {self.samples.stream!r}; try another with .stream()"
+        elif name in DERIVED_BY:
+            other = f", which `hgn derive STORE {DERIVED_BY[name]}` adds"
         return f"The store has no field {name!r}{other}. It has: {', '.join(self.samples.names)}."
 
 

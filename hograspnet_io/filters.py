@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hgn_schemas.fields import FIELDS
+from hgn_schemas.fields import DERIVED_BY, FIELDS
 from hograspnet_io.errors import HgnError
 from hograspnet_io.keys import subject_number
 from hograspnet_io.samples import Samples
 from hograspnet_io.splits.groups import group_rows
-from hograspnet_io.store.labels import Array
+from hograspnet_io.store.labels import Array, Rows
 from hograspnet_io.store.reader import Store
 
 
-def matching_rows(samples: Samples, name: str, wanted: Any) -> Array:
-    """Return a mask over the store's rows. `wanted` is one value, or several to choose from."""
+def matching_rows(samples: Samples, name: str, wanted: Any, rows: Rows) -> Array:
+    """Return a mask over the store, for use at `rows`. `wanted` is one value, or several."""
     if isinstance(wanted, np.ndarray | np.generic):
         wanted = wanted.tolist()
     elif isinstance(wanted, pa.Array | pa.ChunkedArray):
@@ -29,9 +29,21 @@ def matching_rows(samples: Samples, name: str, wanted: Any) -> Array:
     store = samples.store
     if _is_presence(store, name):
         return np.isin(samples.present(name[4:]), _as_flags(name, values))
+    if name in DERIVED_BY:
+        require_derived(store, name, rows)
     if _is_per_slot(store, name):
         return _any_slot_matches(samples, name, values)
     return column_matches(store, name, values)
+
+
+def require_derived(store: Store, name: str, rows: Rows) -> None:
+    """A part that has not been derived yet must not pass for one with no match."""
+    touched = (store.parts[place] for place in sorted(store.pick(rows).touched))
+    if lacking := [part.entry.name for part in touched if name not in part.label_groups]:
+        raise HgnError(
+            f"{store.files.name}: {lacking[0]} has no {name!r}. "
+            f"Run `hgn derive STORE {DERIVED_BY[name]}`."
+        )
 
 
 def row_classes(samples: Samples, name: str) -> Array:

@@ -51,7 +51,14 @@ class _Record:
         self.state = state
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(pickle._Unpickler):
+    """The one in Python. The one in C fills gigabytes when a damaged index tells it to."""
+
+    # So does a bytearray's stated length, whereas bytes are only read.
+    dispatch = pickle._Unpickler.dispatch | {
+        pickle.BYTEARRAY8[0]: pickle._Unpickler.dispatch[pickle.BINBYTES8[0]]
+    }
+
     def find_class(self, module: str, name: str) -> type:
         if (full := f"{module}.{name}") not in _KIND_OF:
             raise DamagedMemberError(f"it would run {full[:80]}, which is not allowed")
@@ -65,8 +72,8 @@ def read_pickle(data: bytes) -> Any:
         return _Unpickler(io.BytesIO(data), encoding="latin1").load()
     except DamagedMemberError:
         raise
-    except Exception as error:
-        raise DamagedMemberError(f"it is not a whole pickle ({error})") from None
+    except Exception:
+        raise DamagedMemberError("it is not a whole pickle") from None
 
 
 def array_of(value: Any) -> np.typing.NDArray[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hgn_schemas.fields import FIELDS, Field
+from hgn_schemas.fields import DERIVED_BY, FIELDS, Field
 from hograspnet_io.errors import HgnError
 from hograspnet_io.splits.groups import group_rows
 from hograspnet_io.store.gather import Picks
@@ -50,9 +50,12 @@ class PartSamples:
         present = self.present(name, rows)
         if not present.all():
             key = self.part.values("key", int(np.ravel(rows)[np.argmin(present)]))
+            remedy = "convert the archive that holds it"
+            if name in DERIVED_BY:
+                remedy = f"run `hgn derive STORE {DERIVED_BY[name]}`"
             raise HgnError(
                 f"{key} has no {name!r} in this stream. Keep the rows that do with "
-                f".where(has_{name}=True), or convert the archive that holds it."
+                f".where(has_{name}=True), or {remedy}."
             )
 
     def label(self, name: str, rows: Any) -> Any:

@@ -8,6 +8,7 @@ import msgspec
 from hgn_schemas.manifest import Fault, files_in
 from hograspnet_io.splits.groups import group_rows
 from hograspnet_io.splits.report import report
+from hograspnet_io.store.derived import derivations
 from hograspnet_io.store.gc import collect_garbage
 from hograspnet_io.store.manifest_file import MANIFEST
 from hograspnet_io.store.reader import Store
@@ -38,6 +39,7 @@ def summarise(store: Store) -> dict[str, Any]:
         "default_stream": manifest.default_stream,
         "fields": _fields(store),
         "meshes": sorted(manifest.objects),
+        "derived": _derived(store),
         "crop_cache": {
             "parts": [part.name for part in manifest.parts if part.crop_cache],
             "bytes": sum(file.size for file in files_in([p.crop_cache for p in manifest.parts])),
@@ -87,6 +89,19 @@ def _fields(store: Store) -> dict[str, dict[str, Any]]:
             "streams": dict(streams),
         }
     return fields
+
+
+def _derived(store: Store) -> list[dict[str, Any]]:
+    """List each way in which fields were derived, with the parts that it made."""
+    ways: dict[bytes, dict[str, Any]] = {}
+    for part in store.parts:
+        for each in derivations(part.entry).values():
+            facts = {
+                name: getattr(each, name) for name in ("what", "method", "parameters", "outputs")
+            }
+            way = ways.setdefault(msgspec.json.encode(facts), facts | {"parts": []})
+            way["parts"].append(part.entry.name)
+    return list(ways.values())
 
 
 def _fault(fault: Fault) -> dict[str, str]:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from hograspnet_io.hands import SkinnedModel, inverse_kinematics
 from hograspnet_io.hands.model import OPENPOSE_ORDER
-from hograspnet_io.surface import directed_edges
+from hograspnet_io.surface.topology import directed_edges
 
 Array = NDArray[np.generic]
 

@@ -60,3 +60,18 @@ def hub(tmp_path_factory, monkeypatch):
 def own_store(store, tmp_path):
     """A copy of `store` that a test may change."""
     return Path(shutil.copytree(store, tmp_path / "own_store"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_registered_models(tmp_path_factory):
+    """The developer's own MANO must neither help a test nor be replaced by one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HGN_MODELS", str(tmp_path_factory.mktemp("no_models")))
+        yield
+
+
+@pytest.fixture
+def models(tmp_path, monkeypatch):
+    """An empty folder of registered models."""
+    monkeypatch.setenv("HGN_MODELS", str(tmp_path / "registered"))
+    return tmp_path / "registered"

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from hograspnet_io.cli import derive, gc, hub, info, split, verify
+from hograspnet_io.cli import derive, gc, hub, info, models, split, verify, view
 from hograspnet_io.cli.output import plain
 from hograspnet_io.errors import HgnError, describe_os_error
 from hograspnet_io.plugins import load_plugins
@@ -15,8 +15,10 @@ _WORKING_ORDER = (
     "synth",
     "convert",
     "info",
+    "view",
     "split",
     "verify",
+    "models",
     "derive",
     "export",
     "publish",
@@ -46,7 +48,9 @@ def build_app() -> typer.Typer:
 
     commands = load_plugins("commands")
     commands.update(info=info.info, split=split.split, verify=verify.verify, gc=gc.gc)
+    commands.update(models=models.models)
     commands.update(derive=derive.derive, export=hub.export, publish=hub.publish)
+    commands.update(view=view.view)
     for name in dict.fromkeys([*filter(commands.get, _WORKING_ORDER), *sorted(commands)]):
         app.command(name)(commands[name])
     return app

@@ -1,22 +1,39 @@
 """`hgn derive`."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hograspnet_io.cli.options import QuietOption, SchedulerOption, WorkersOption, comma_list
+from hograspnet_io.cli.options import (
+    QuietOption,
+    SchedulerOption,
+    WorkersOption,
+    comma_list,
+    require_values,
+)
 from hograspnet_io.cli.output import counted, show
+from hograspnet_io.errors import HgnError
 from hograspnet_io.loading.recipe import DEFAULT_PADDING, DEFAULT_ROOM, Recipe
+
+if TYPE_CHECKING:
+    from hograspnet_io.derive.crops import CacheRequest
+    from hograspnet_io.progress import Progress
+    from hograspnet_io.workers import Workers
 
 
 class Derivable(StrEnum):
     crops = "crops"
+    vertices = "vertices"
+    contact = "contact"
+    visibility = "visibility"
+    phase = "phase"
 
 
 def derive(
+    context: typer.Context,
     store: Annotated[str, typer.Argument(metavar="STORE", help="The store's folder.")],
-    what: Annotated[Derivable, typer.Argument(metavar="WHAT", help="crops: a cache for training.")],
+    what: Annotated[Derivable, typer.Argument(metavar="WHAT", help="One of the five above.")],
     size: Annotated[int, typer.Option(metavar="PIXELS", help="The largest crop to serve.")] = 256,
     around: Annotated[str, typer.Option(metavar="hand|hand_object")] = "hand",
     padding: Annotated[
@@ -29,32 +46,82 @@ def derive(
         str | None, typer.Option(metavar="NAME", help="Default: the store's.")
     ] = None,
     fields: Annotated[
-        list[str] | None, typer.Option(metavar="rgb,depth", help="Default: every image.")
+        list[str] | None, typer.Option(metavar="A,B", help="Only these. Default: all.")
     ] = None,
     delete: Annotated[bool, typer.Option("--delete", help="Take it out of the store.")] = False,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
     quiet: QuietOption = False,
 ) -> None:
-    """Add to a store something that is computed from it."""
+    """Add to a store something that is computed from it. The same command resumes.
+
+    \b
+    vertices    each hand's mesh, and axis-angles for poses that came as PCA weights
+    contact     distances, penetration and contact maps, on the hand and on the object
+    visibility  which joints each camera sees
+    phase       reach, hold or release, which `grasps()` needs
+    crops       a cache for training; --size to --stream are its options
+    """
+    from hograspnet_io.progress import Progress
+    from hograspnet_io.workers import Workers
+
+    require_values({"--fields": fields})
+    if what != Derivable.crops:
+        for option in ("size", "around", "padding", "room", "stream"):
+            if getattr(context.get_parameter_source(option), "name", "") == "COMMANDLINE":
+                raise HgnError(f"--{option} is an option of crops, not of {what}. Leave it out.")
+    if delete:
+        _delete(store, what)
+        return
+    with Workers(workers, scheduler) as pool:
+        if what == Derivable.crops:
+            from hograspnet_io.derive.crops import CacheRequest
+
+            recipe = Recipe(size, around, padding)  # type: ignore[arg-type]
+            request = CacheRequest(recipe, room, stream, comma_list(fields))
+            _crops(store, request, pool, Progress(not quiet))
+        else:
+            _labels(store, what.value, comma_list(fields), pool, Progress(not quiet))
+
+
+def _delete(store: str, what: Derivable) -> None:
+    from hograspnet_io.derive.crops import delete_crops
+    from hograspnet_io.derive.labels import delete_derived
+
+    if what == Derivable.crops:
+        delete_crops(store)
+    else:
+        delete_derived(store, what.value)
+    gone = "crop cache" if what == Derivable.crops else f"derived {what}"
+    show(f"The store has no {gone} now. `hgn gc` frees its space.")
+
+
+def _crops(store: str, request: "CacheRequest", pool: "Workers", progress: "Progress") -> None:
     from rich.filesize import decimal
 
     from hgn_schemas.manifest import files_in
-    from hograspnet_io.derive.crops import CacheRequest, delete_crops, derive_crops
-    from hograspnet_io.progress import Progress
+    from hograspnet_io.derive.crops import derive_crops
     from hograspnet_io.store.files import StoreFiles
     from hograspnet_io.store.manifest_file import read_manifest
-    from hograspnet_io.workers import Workers
 
-    if delete:
-        delete_crops(store)
-        show("The store has no crop cache now. `hgn gc` frees its space.")
-        return
-    recipe = Recipe(size, around, padding)  # type: ignore[arg-type]
-    with Workers(workers, scheduler) as pool:
-        request = CacheRequest(recipe, room, stream, comma_list(fields))
-        made = derive_crops(store, request, pool, Progress(not quiet))
+    made = derive_crops(store, request, pool, progress)
     caches = [part.crop_cache for part in read_manifest(StoreFiles(store)).parts]
     total = decimal(sum(file.size for file in files_in(caches)))
     show(f"Cropped {counted(len(made), 'subject')}. The cache takes {total}.")
-    show(f"Read it with to_torch(crop={size}, cache=True).")
+    show(f"Read it with to_torch(crop={request.recipe.crop}, cache=True).")
+
+
+def _labels(
+    store: str, what: str, fields: list[str], pool: "Workers", progress: "Progress"
+) -> None:
+    from hograspnet_io.derive.labels import derive_labels
+
+    outcome = derive_labels(store, what, fields, pool, progress)
+    names = ", ".join(outcome.fields)
+    if not outcome.made:
+        show(f"Every subject has {names} already.")
+        return
+    subjects = counted(len(outcome.made), "subject")
+    show(f"Derived {names}: {counted(outcome.rows, 'row')} of {subjects}.")
+    if outcome.empty:
+        show(f"No result for {counted(outcome.empty, 'row')}: {outcome.why_empty}.")

@@ -120,6 +120,9 @@ def _show_overview(summary: dict[str, Any]) -> None:
     if cached := summary["crop_cache"]["parts"]:
         share = f"{len(cached)} of {counted(len(summary['parts']), 'subject')}"
         rows.append(("Crop cache", f"{share}, {decimal(summary['crop_cache']['bytes'])}"))
+    for way in summary["derived"]:
+        share = f"{len(way['parts'])} of {counted(len(summary['parts']), 'subject')}"
+        rows.append(("Derived", f"{way['what']}, for {share}"))
     if summary["rows"] < (whole := summary["selected_from"]):
         rows.insert(3, ("Selection", f"from a store of {whole:,} rows, so splits may lack some"))
     if summary["synthetic"]:

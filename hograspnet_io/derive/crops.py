@@ -16,6 +16,7 @@ from hgn_schemas.dataset import Stream
 from hgn_schemas.fields import Field
 from hgn_schemas.manifest import CropCache, Manifest, Part
 from hograspnet_io.dataset import Dataset
+from hograspnet_io.derive.parts import one_part, with_parts_changed
 from hograspnet_io.errors import HgnError
 from hograspnet_io.loading.boxes import Boxes
 from hograspnet_io.loading.crop_cache import PLACEMENT, meshes_digest
@@ -23,7 +24,6 @@ from hograspnet_io.loading.pixels import rows_needed, warp_stored
 from hograspnet_io.loading.recipe import Recipe
 from hograspnet_io.locations import Location
 from hograspnet_io.progress import Progress
-from hograspnet_io.samples import Samples
 from hograspnet_io.store.image_codecs import EncodedImage, encode_raster, image_shape
 from hograspnet_io.store.image_writer import (
     ColumnLayout,
@@ -64,7 +64,7 @@ def derive_crops(
             with StoreWriter(location) as writer:
                 writer.claim(f"part-{name}", partial(progress.say, f"Waiting for a job on {name}."))
                 # Opened again, now that no other job can change this part.
-                view = _one_part(Store(writer.files), name, whole.samples.stream)
+                view = one_part(Store(writer.files), name, whole.samples.stream)
                 cache = _cache_part(writer.root, view, request, workers) if view else None
                 if cache:
                     writer.commit(partial(_with_caches, {name: cache}))
@@ -79,19 +79,9 @@ def delete_crops(location: Location) -> None:
 
 
 def _with_caches(caches: dict[str, CropCache | None], manifest: Manifest) -> Manifest:
-    parts = tuple(
-        msgspec.structs.replace(part, crop_cache=caches[part.name]) if part.name in caches else part
-        for part in manifest.parts
+    return with_parts_changed(
+        manifest, {name: {"crop_cache": cache} for name, cache in caches.items()}
     )
-    return msgspec.structs.replace(manifest, parts=parts)
-
-
-def _one_part(store: Store, name: str, stream: str | None) -> Dataset | None:
-    """Open one part as if it were the whole store, so that a task carries little."""
-    own = tuple(each for each in store.manifest.parts if each.name == name)
-    store = Store(store.files, msgspec.structs.replace(store.manifest, parts=own))
-    rows = np.arange(len(store), dtype=np.uint32)
-    return Dataset(Samples(store, stream), rows) if len(rows) else None
 
 
 def _view(store: Store, request: CacheRequest) -> Dataset:

@@ -12,7 +12,7 @@ from hograspnet_io.arrays import AnyArray, as_floats, constant_like, full_precis
 from hograspnet_io.errors import HgnError
 from hograspnet_io.geometry import rotation_less_identity
 from hograspnet_io.hands.skinning import Rig, skin
-from hograspnet_io.surface import close_holes
+from hograspnet_io.surface.topology import close_holes
 
 Array = np.typing.NDArray[Any]
 

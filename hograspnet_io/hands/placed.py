@@ -1,6 +1,5 @@
 """The hand meshes of a store's rows, in each row's camera, checked against its joints."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -32,9 +31,7 @@ class HandMeshes:
     """
 
     def __init__(self, dataset: "Dataset") -> None:
-        self._dataset = dataclasses.replace(
-            dataset, store_rows=np.arange(len(dataset.store), dtype=np.uint32)
-        )
+        self._dataset = dataset.whole()
         names = dataset.samples.names
         pose = "mano_pca" if "mano_pca" in names else "mano_pose"
         self.needs = ("hand_side", "joints_3d", pose, "mano_betas", "camera_from_hand")
@@ -64,9 +61,9 @@ class HandMeshes:
     def faces(self, side: str) -> Array:
         return self.model(side).faces
 
-    def load_all(self) -> dict[str, SkinnedModel]:
+    def load_all(self) -> list[SkinnedModel]:
         """Load each side that the store has. After this, the object can be sent to workers."""
-        return {side: self.model(side) for side in SIDES if len(self._rows_with(side))}
+        return [self.model(side) for side in SIDES if len(self._rows_with(side))]
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_dataset": None}
@@ -75,7 +72,7 @@ class HandMeshes:
         """Return (rows, hands, 45) axis-angles from the flat hand."""
         poses = np.full((*batch["hand_side"].shape, 45), np.nan)
         for side in SIDES:
-            if (own := batch["hand_side"] == side).any():
+            if (own := _labelled(batch[self.needs[2]]) & (batch["hand_side"] == side)).any():
                 poses[own] = self._pose(self.model(side), batch, own)
         return poses
 
@@ -83,11 +80,16 @@ class HandMeshes:
         """Return (rows, hands, V, 3), with NaN where parameters are absent or miss the joints."""
         vertices = np.full((*batch["hand_side"].shape, self._stated.vertices, 3), np.nan)
         for side in SIDES:
-            if (own := _labelled(batch, self.needs) & (batch["hand_side"] == side)).any():
+            if (own := self._complete(batch, side)).any():
                 placed, misses = self._placed(self.model(side), batch, own)
                 placed[misses > JOINT_TOLERANCE_M] = np.nan
                 vertices[own] = placed
         return vertices
+
+    def _complete(self, batch: Mapping[str, Array], side: str) -> Array:
+        """Tell which hands are of this side, and have every label."""
+        each = [_labelled(batch[name]) for name in self.needs[1:]]
+        return np.asarray(np.all([batch["hand_side"] == side, *each], axis=0))
 
     def _pose(self, model: SkinnedModel, batch: Mapping[str, Array], own: Array) -> Array:
         if "mano_pose" in self.needs:
@@ -114,7 +116,7 @@ class HandMeshes:
             return
         spread = np.unique(np.linspace(0, len(rows) - 1, _CHECKED_ROWS).astype(int))
         batch = rows.select(*self.needs).read(spread)
-        own = _labelled(batch, self.needs) & (batch["hand_side"] == side)
+        own = self._complete(batch, side)
         if (
             own.any()
             and (miss := np.median(self._placed(model, batch, own)[1])) > JOINT_TOLERANCE_M
@@ -126,6 +128,5 @@ class HandMeshes:
             )
 
 
-def _labelled(batch: Mapping[str, Array], names: tuple[str, ...]) -> Array:
-    each = (np.isfinite(batch[n]).all(axis=tuple(range(2, batch[n].ndim))) for n in names[1:])
-    return np.asarray(np.logical_and.reduce(list(each)))
+def _labelled(values: Array) -> Array:
+    return np.asarray(np.isfinite(values).all(axis=tuple(range(2, values.ndim))))

@@ -21,6 +21,7 @@ from hograspnet_io.hub.row_files import RowFile
 from hograspnet_io.keys import key_seeds, keys_sha256
 from hograspnet_io.loading.draws import permutation
 from hograspnet_io.splits.assignment import UNASSIGNED, codes_of, describe_part
+from hograspnet_io.store.derived import derivations, narrowed, own_groups
 from hograspnet_io.store.frames import box_fields, presence_field, split_field
 from hograspnet_io.store.labels import Array, Rows
 from hograspnet_io.store.part import PartReader
@@ -78,6 +79,7 @@ class _Planner:
             sets.append(FileSet(splits, len(rows), paths[None], by_stream))
         keys = part.column("key").take(self._rows)
         digest = keys_sha256(keys.to_pylist())
+        sourced = {name for group in own_groups(part.entry) for name in group.arrays}
         entry = ExportedPart(
             name=part.entry.name,
             rows=len(keys),
@@ -92,10 +94,9 @@ class _Planner:
             },
             sets=tuple(sets),
             notes=part.entry.notes,
-            omitted=tuple(
-                sorted({*part.entry.omitted, *(part.label_groups.keys() - shapes.keys())})
-            ),
+            omitted=tuple(sorted({*part.entry.omitted, *(sourced - shapes.keys())})),
             skipped_rows=part.entry.skipped_rows,
+            derived=narrowed(derivations(part.entry).values(), shapes) or msgspec.UNSET,
         )
         items = {stream: [item for own in files[stream] for item in own] for stream in files}
         return PartPlan(entry, columns, items)

@@ -2,9 +2,11 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 
 import msgspec
 
+from hgn_schemas.fields import FIELDS, Field
 from hgn_schemas.manifest import FORMAT_VERSION, Manifest
 from hograspnet_io.errors import HgnError, NotAStoreError
 from hograspnet_io.store.files import StoreFiles
@@ -45,3 +47,9 @@ def read_manifest(files: StoreFiles) -> Manifest:
 
 def _checksum_line(body: bytes) -> bytes:
     return b'{"sha256": "%s",\n' % hashlib.sha256(body).hexdigest().encode()
+
+
+def fields_with(current: Manifest, added: Mapping[str, Field]) -> dict[str, Field]:
+    """The standard fields come first, in their own order."""
+    fields = {**current.fields, **added}
+    return {name: fields[name] for name in dict.fromkeys([*FIELDS, *fields]) if name in fields}

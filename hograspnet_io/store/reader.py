@@ -63,13 +63,21 @@ class Store:
 
     @cached_property
     def row_shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shape of one row of each label array: the widest of any part."""
-        shapes: dict[str, tuple[int, ...]] = {}
-        for part in self.parts:
-            for name in part.label_groups:
-                shape = part.row_shape(name)
-                shapes[name] = tuple(map(max, shape, shapes.get(name, shape)))
-        return shapes
+        """The shape of one row of each label array. Each axis is as wide as in any array."""
+        shapes = dict.fromkeys(
+            (name, array.shape[1:])
+            for part in self.parts
+            for group in part.entry.labels
+            for name, array in group.arrays.items()
+        )
+        fields, sizes = self.manifest.fields, dict[str, int]()
+        for name, shape in shapes:
+            for axis, size in zip(fields[name].dims, shape, strict=False):
+                sizes[axis] = max(size, sizes.get(axis, 0))
+        return {
+            name: tuple(sizes[axis] for axis in fields[name].dims[: len(shape)])
+            for name, shape in shapes
+        }
 
     @cached_property
     def column_names(self) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Self
 from hgn_schemas.manifest import Manifest, files_in
 from hograspnet_io.errors import HgnError, NotAStoreError
 from hograspnet_io.locations import Location, is_url, local_path
+from hograspnet_io.store.derived import without_stale
 from hograspnet_io.store.files import StoreFiles
 from hograspnet_io.store.manifest_file import MANIFEST, encode_manifest, read_manifest
 from hograspnet_io.store.new_file import TEMPORARY_SUFFIX, write_file
@@ -60,7 +61,7 @@ class StoreWriter(ExitStack):
         """Replace the manifest with `change(current)`, which sees other jobs' commits."""
         with file_lock(self.root / COMMIT_LOCK):
             current = read_manifest(self.files)
-            changed = change(current)
+            changed = without_stale(current, change(current))
             if changed != current:
                 self._settle_new_files(current, changed)
                 write_file(self.root, MANIFEST, encode_manifest(changed))

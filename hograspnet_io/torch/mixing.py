@@ -10,7 +10,7 @@ from hograspnet_io.loading.index import Index, Joined, Resampled
 from hograspnet_io.loading.source import Source
 from hograspnet_io.torch.dataset import TorchDataset
 
-_OF_THE_HAND_MODEL = ("mano_", "camera_from_hand", "hand_scale", "contact")
+_OF_THE_HAND_MODEL = ("mano_", "camera_from_hand", "hand_scale", "hand_vertices", "contact")
 
 
 def mix(datasets: Sequence[TorchDataset], weights: Sequence[float] | None = None) -> TorchDataset:

@@ -7,19 +7,22 @@ import numpy as np
 
 from hgn_schemas.dataset import DatasetInfo
 from hgn_schemas.fields import Field
+from hgn_schemas.manifest import files_in
 from hograspnet_io import geometry
 from hograspnet_io.store.labels import Array
 from hograspnet_io.store.part import PartReader
 
 POSITION_TOLERANCE_M = 1e-4
-_BLOCK_ROWS = 4096
+_BLOCK_BYTES = 32 << 20
 
 
 def geometry_faults(info: DatasetInfo, part: PartReader) -> Iterator[str]:
     counts: Counter[str] = Counter()
     first_rows: dict[str, int] = {}
-    for start in range(0, part.entry.rows, _BLOCK_ROWS):
-        rows = np.arange(start, min(start + _BLOCK_ROWS, part.entry.rows))
+    size = sum(file.size for file in files_in(part.entry.labels))
+    step = max(part.entry.rows * _BLOCK_BYTES // max(size, 1), 1)
+    for start in range(0, part.entry.rows, step):
+        rows = np.arange(start, min(start + step, part.entry.rows))
         labels = {name: part.labels(name).take(rows) for name in part.label_groups}
         with np.errstate(invalid="ignore"):
             checks = [*_value_checks(part.fields, labels), *_agreement_checks(info, labels)]
@@ -47,7 +50,7 @@ def _value_checks(
         if field.dims[-1:] == ("matrix_col",):
             yield f"{name} does not end with 0 0 0 1", abs(values[..., 3, :] - (0, 0, 0, 1)) > 1e-6
             yield f"{name} is singular or mirrored", np.linalg.det(values[..., :3, :3]) <= 0
-        if name in ("contact", "object_contact"):
+        if name in ("contact", "object_contact", "contactopt_hand", "contactopt_object"):
             yield f"{name} is outside 0 to 1", (values < 0) | (values > 1)
 
 

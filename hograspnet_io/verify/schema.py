@@ -49,8 +49,9 @@ def split_faults(store: Store, protocol: SplitManifest) -> Iterator[str]:
 
 
 def _array_faults(part: PartReader) -> Iterator[str]:
-    sizes = DIMENSIONS | {"row": part.entry.rows}
+    by_group = {group.path: DIMENSIONS | {"row": part.entry.rows} for group in part.entry.labels}
     for name, group in part.label_groups.items():
+        sizes = by_group[group.path]
         array, field = group.arrays[name], part.fields[name]
         dims = ["row", *field.dims]
         stated = msgspec.json.decode(part.files.read(array.metadata))

@@ -6,7 +6,7 @@ import msgspec
 
 from hgn_schemas.dataset import DatasetInfo
 from hgn_schemas.fields import Field, Name
-from hgn_schemas.manifest import File, MeshEntry, PartSplit, Positive, StorePath
+from hgn_schemas.manifest import Derivation, File, MeshEntry, PartSplit, Positive, StorePath
 
 EXPORT_VERSION = 1
 
@@ -33,6 +33,7 @@ class ExportedPart(msgspec.Struct, frozen=True, kw_only=True):
         shapes: one row's shape, for each label array.
         images: the image fields that some row has, for each stream.
         notes, omitted, skipped_rows: as in the store's manifest.
+        derived: how the arrays that are not the source's own were computed.
     """
 
     name: Name
@@ -45,6 +46,8 @@ class ExportedPart(msgspec.Struct, frozen=True, kw_only=True):
     notes: dict[str, int] = {}
     omitted: tuple[str, ...] = ()
     skipped_rows: int = 0
+    # Left out when empty, for stores recognise an export by a digest of this entry.
+    derived: tuple[Derivation, ...] | msgspec.UnsetType = msgspec.UNSET
 
     def __post_init__(self) -> None:
         if sum(each.rows for each in self.sets) != self.rows or any(

@@ -102,6 +102,10 @@ _HANDS = (
     array("joints_2d", "float64", ("hand", "joint", "uv"), "Their projections, which may leave "
           "the image. Stored for the full frame, and returned for the chosen stream.",
           "px", "image", "hand_valid"),
+    array("visibility_valid", "bool", ("hand", "joint"), "It is known whether the camera sees "
+          "this joint."),
+    array("joint_visible", "bool", ("hand", "joint"), "The camera sees this joint.",
+          valid="visibility_valid"),
     array("halo_valid", "bool", ("hand",), "The hand has HALO keypoints."),
     array("halo_keypoints", "float64", ("hand", "joint", "xyz"), "The 21 keypoints that drive a "
           "HALO surface.", "m", "camera", "halo_valid"),
@@ -125,6 +129,9 @@ _HAND_MODEL = (
     array("camera_from_hand", "float64", ("hand", *_MATRIX), "Places the model's wrist-centred "
           "vertices, posed with no root rotation. May be affine.",
           "m", "camera", "placement_valid"),
+    array("vertices_valid", "bool", ("hand",), "The hand has a mesh, whose model gave its joints."),
+    array("hand_vertices", "float32", ("hand", "vertex", "xyz"), "The posed model's vertices.",
+          "m", "camera", "vertices_valid"),
 )
 
 _CONTACT = (
@@ -135,6 +142,22 @@ _CONTACT = (
           "vertex of the object's mesh."),
     array("object_contact", "float32", ("object", "object_vertex"), "Contact of each object "
           "vertex, 0 to 1.", valid="object_contact_valid"),
+    array("distance_valid", "bool", ("hand",), "The hand and the handled object both have a "
+          "placed mesh."),
+    array("contact_distance", "float32", ("hand", "vertex"), "From each hand vertex to the "
+          "handled object's surface, negative inside it.", "m", valid="distance_valid"),
+    array("penetration", "float32", ("hand",), "How far the deepest hand vertex is inside the "
+          "handled object, or 0.", "m", valid="distance_valid"),
+    array("contactopt_hand", "float32", ("hand", "vertex"), "ContactOpt's contact of each hand "
+          "vertex: 1 within 1 mm, and then 1 mm over the distance.", valid="distance_valid"),
+    array("contactopt_object_valid", "bool", ("object", "object_vertex"), "ContactOpt's contact "
+          "is known at this vertex of the object's mesh."),
+    array("contactopt_object", "float32", ("object", "object_vertex"), "ContactOpt's contact of "
+          "each object vertex.", valid="contactopt_object_valid"),
+    array("phase", "uint8", ("hand",), "Where the hand is in its grasp of the handled object.",
+          categories=("unknown", "reach", "hold", "release")),
+    array("hold", "int32", ("hand",), "Where `phase` is `hold`: which of this hand's holds in the "
+          "take, from 0."),
 )
 
 _OBJECTS = (
@@ -215,6 +238,22 @@ SECTIONS: dict[str, tuple[Field, ...]] = {
     "Images": _IMAGES,
 }
 FIELDS: dict[str, Field] = {field.name: field for group in SECTIONS.values() for field in group}
+
+# What `hgn derive` can add, apart from validity fields. It never replaces a source's own.
+DERIVABLE = {
+    "vertices": ("hand_vertices", "mano_pose"),
+    "contact": (
+        "contact_distance",
+        "penetration",
+        "contactopt_hand",
+        "contact",
+        "object_contact",
+        "contactopt_object",
+    ),
+    "visibility": ("joint_visible",),
+    "phase": ("phase", "hold"),
+}
+DERIVED_BY = {name: what for what, names in DERIVABLE.items() for name in names}
 
 # Small, and the other labels cannot be understood without them.
 _ALWAYS_KEPT = {"intrinsics", "distortion", "hand_side", "hand_valid", "object_ids"}

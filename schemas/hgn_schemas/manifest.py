@@ -35,12 +35,36 @@ class LabelArray(msgspec.Struct, frozen=True):
     metadata: File
 
 
-class LabelGroup(msgspec.Struct, frozen=True):
-    """A Zarr group of label arrays. `metadata` lists its own files and those of its keys."""
+class Derivation(msgspec.Struct, frozen=True, kw_only=True):
+    """How `hgn derive` computed some label arrays.
+
+    Attributes:
+        method: in words. Another method is another text.
+        parameters: such as the digest of each hand model.
+        inputs: the label and image fields that it read, and `mesh:<name>` for each mesh.
+        outputs: the arrays that it wrote.
+    """
+
+    what: Name
+    method: str
+    parameters: dict[str, str]
+    inputs: tuple[str, ...]
+    outputs: tuple[Name, ...]
+
+
+class LabelGroup(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A Zarr group of label arrays. `metadata` lists its own files and those of its keys.
+
+    Attributes:
+        derivation: null for the source's own labels.
+        inputs_sha256: of what a derived group was computed from. It is dropped if that changes.
+    """
 
     path: StorePath
     arrays: dict[Name, LabelArray]
     metadata: tuple[File, ...]
+    derivation: Derivation | None = None
+    inputs_sha256: str = ""
 
 
 class ImageColumn(msgspec.Struct, frozen=True):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +20,7 @@ from hograspnet_io.hub.features import plain, stacked
 from hograspnet_io.hub.layout import UNCUT
 from hograspnet_io.keys import key_order, keys_sha256
 from hograspnet_io.splits.assignment import codes_of, describe_part
+from hograspnet_io.store.derived import narrowed
 from hograspnet_io.store.frames import frames_table, presence_field, split_field
 from hograspnet_io.store.image_writer import ColumnLayout, shard_rows_for
 from hograspnet_io.store.labels import Array, write_label_group
@@ -89,13 +91,14 @@ def restore_part(
     splits = _splits(entry, table, digest)
     if len(set(names)) < len(names) or (len(keys) == entry.rows and splits != entry.splits):
         raise ValueError("its keys or splits are not those stated")
-    left_out = entry.shapes.keys() - request.fields.keys()
+    derived = {name for each in entry.derived or () for name in each.outputs}
+    left_out = entry.shapes.keys() - request.fields.keys() - derived
     return Part(
         name=entry.name,
         rows=len(keys),
         keys_sha256=digest,
         frames=write_table(root, f"{folder}/frames.parquet", _frames(request, table)),
-        labels=tuple(_label_groups(request, writer, f"{folder}/labels-{version}.zarr", table)),
+        labels=tuple(_label_groups(request, writer, table)),
         images=tuple(images),
         splits=splits,
         members=write_records(root, entry.name, {}),
@@ -148,7 +151,7 @@ def _frames(request: PartRequest, table: pa.Table) -> pa.Table:
 
 
 def _label_groups(
-    request: PartRequest, writer: StoreWriter, path: str, table: pa.Table
+    request: PartRequest, writer: StoreWriter, table: pa.Table
 ) -> Iterator[LabelGroup]:
     fields = request.fields
     shapes = {fields[name]: shape for name, shape in request.entry.shapes.items() if name in fields}
@@ -160,12 +163,18 @@ def _label_groups(
             raise ValueError(f"{name} has another shape")
         return found.astype(field.dtype, copy=False)
 
-    if shapes:
-        # Before room is made for the stated shapes.
-        for field in shapes:
-            values(table.slice(0, 1), field)
-        blocks = (
-            {field.name: values(table.slice(start, _BLOCK_ROWS), field) for field in shapes}
-            for start in range(0, len(table), _BLOCK_ROWS)
-        )
-        yield write_label_group(writer.root, path, table["key"].to_pylist(), shapes, blocks)
+    derived = narrowed(request.entry.derived or (), [field.name for field in shapes])
+    made_by = {name: each for each in derived for name in each.outputs}
+    for record in (None, *derived):
+        if own := {f: shape for f, shape in shapes.items() if made_by.get(f.name) is record}:
+            # Before room is made for the stated shapes.
+            for field in own:
+                values(table.slice(0, 1), field)
+            blocks = (
+                {field.name: values(table.slice(start, _BLOCK_ROWS), field) for field in own}
+                for start in range(0, len(table), _BLOCK_ROWS)
+            )
+            kind = record.what if record else "labels"
+            path = f"parts/{request.entry.name}/{kind}-{request.digest}.zarr"
+            group = write_label_group(writer.root, path, table["key"].to_pylist(), own, blocks)
+            yield msgspec.structs.replace(group, derivation=record)

@@ -17,6 +17,7 @@ from hgn_schemas.manifest import Manifest, Part, Source
 from hograspnet_io.errors import HgnError
 from hograspnet_io.hub.conditions import protocol_and_split
 from hograspnet_io.hub.layout import CONFIG_SPLITS
+from hograspnet_io.store.derived import own_groups
 
 _ALL = "all"
 
@@ -109,4 +110,6 @@ def _fingerprint(entry: ExportedPart, fields: Mapping[str, Field], part: Part) -
         for name in fields
         if name in entry.shapes or any(name in n for n in entry.images.values())
     ]
-    return digest_of(entry, own, msgspec.structs.replace(part, crop_cache=None))
+    return digest_of(
+        entry, own, msgspec.structs.replace(part, crop_cache=None, labels=own_groups(part))
+    )

@@ -14,7 +14,6 @@ from hgn_converters.exports.protocols import with_custom_protocols
 from hgn_converters.exports.requests import Chooser
 from hgn_converters.exports.source import OpenExport, blamed_on
 from hgn_converters.pipeline.commit import (
-    fields_with,
     format_held,
     parts_with,
     require_format,
@@ -30,7 +29,7 @@ from hograspnet_io.hub.choice import chosen_fields
 from hograspnet_io.progress import Progress, Stage
 from hograspnet_io.splits.assignment import write_built_in_splits
 from hograspnet_io.store.files import StoreFiles
-from hograspnet_io.store.manifest_file import read_manifest
+from hograspnet_io.store.manifest_file import fields_with, read_manifest
 from hograspnet_io.store.new_file import write_file
 from hograspnet_io.store.reader import Store
 from hograspnet_io.store.writer import StoreWriter

@@ -14,11 +14,12 @@ from hgn_converters.pipeline.part import PartOutcome
 from hgn_converters.pipeline.shared import SharedContext, stored_context, write_context
 from hgn_converters.pipeline.unfinished import Progression
 from hgn_schemas.dataset import DatasetInfo
-from hgn_schemas.fields import FIELDS, SUBJECT_FIELDS, Field
+from hgn_schemas.fields import SUBJECT_FIELDS, Field
 from hgn_schemas.manifest import Fault, File, Manifest, MeshEntry, Part, Source
 from hograspnet_io.errors import CorruptStoreError, HgnError
 from hograspnet_io.keys import part_order
 from hograspnet_io.splits.assignment import write_built_in_splits
+from hograspnet_io.store.manifest_file import fields_with
 from hograspnet_io.store.reader import Store
 from hograspnet_io.store.tables import arrow_schema, write_table
 
@@ -36,12 +37,6 @@ def require_format(root: Path, held: str | None, wanted: str) -> None:
 def parts_with(current: Manifest, changed: Mapping[str, Part]) -> tuple[Part, ...]:
     by_name = {part.name: part for part in current.parts} | dict(changed)
     return tuple(by_name[name] for name in sorted(by_name, key=part_order))
-
-
-def fields_with(current: Manifest, added: Mapping[str, Field]) -> dict[str, Field]:
-    """The standard fields come first, in their own order."""
-    fields = {**current.fields, **added}
-    return {name: fields[name] for name in dict.fromkeys([*FIELDS, *fields]) if name in fields}
 
 
 def write_subjects(root: Path, rows: Mapping[str, Mapping[str, Any]]) -> File:

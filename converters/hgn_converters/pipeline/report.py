@@ -11,6 +11,7 @@ from hgn_converters.pipeline.survey import NOT_ASKED_FOR
 from hgn_schemas.manifest import Fault, Manifest
 from hograspnet_io.cli.output import counted, first_lines
 from hograspnet_io.errors import HgnError
+from hograspnet_io.store.derived import derivations
 from hograspnet_io.store.part import PartReader
 
 
@@ -130,6 +131,15 @@ def report_run(
     if info.synthetic:
         report.remarks.append("This data is synthetic.")
     return report
+
+
+def derived_remarks(before: Manifest, after: Manifest) -> list[str]:
+    """Name what `hgn derive` had made, and the parts that now lack it."""
+    return [
+        f"{', '.join(lacking)}: new or changed, so run `hgn derive STORE {what}` again."
+        for what in dict.fromkeys(what for part in before.parts for what in derivations(part))
+        if (lacking := [p.name for p in after.parts if p.rows and what not in derivations(p)])
+    ]
 
 
 class DamagedSourceError(HgnError):

@@ -23,7 +23,7 @@ from hgn_converters.pipeline.job import Job, digest_of
 from hgn_converters.pipeline.objects import MeshTask
 from hgn_converters.pipeline.part import PartOutcome, convert_part
 from hgn_converters.pipeline.plan import plan_part
-from hgn_converters.pipeline.report import Report, report_run
+from hgn_converters.pipeline.report import Report, derived_remarks, report_run
 from hgn_converters.pipeline.selection import Selection
 from hgn_converters.pipeline.shared import stored_context, supplied_context
 from hgn_converters.pipeline.survey import SHARED, Surveyor
@@ -176,6 +176,7 @@ class _Run:
             shutil.rmtree(writer.root / staging[name])
         report = report_run(job, inventory, outcomes, after)
         report.meshes = len(meshes)
+        report.remarks += derived_remarks(before, after)
         report.recognised = [source.name for source in recognised]
         report.skipped += accepted
         report.faults = sorted({*report.faults, *refused})

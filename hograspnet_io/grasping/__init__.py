@@ -1,0 +1,1 @@
+"""The hand in the handled object's frame: phases and stable grasps."""

@@ -1,0 +1,88 @@
+"""Telling holds from reaching and releasing, by a hand's joints in the object's frame."""
+
+import numpy as np
+
+from hgn_schemas.fields import FIELDS
+from hgn_schemas.skeletons import OPENPOSE_HAND
+from hograspnet_io.store.labels import Array
+from hograspnet_io.surface import Surface
+
+# A bone lies up to a centimetre under the skin, and labels have errors.
+_TOUCH_M = 0.015
+_OPPOSED_DEGREES = 75
+_STEADY_S = 0.2
+_JITTER_M, _DRIFT_M_PER_S, _MOST_DRIFT_M = 0.005, 0.01, 0.015
+_GLITCH_S = 0.35
+
+DEFINITION = (
+    f"A hand grips where bones of two digits are within {1000 * _TOUCH_M:g} mm of the handled "
+    f"object, from directions at least {_OPPOSED_DEGREES} degrees apart. It holds while it grips "
+    f"and is steady in the object's frame: over {_STEADY_S} s, its joints move less than "
+    f"{1000 * _JITTER_M:g} mm plus {1000 * _DRIFT_M_PER_S:g} mm/s on average. A lapse of up to "
+    f"{_GLITCH_S} s that ends in the same pose is part of the hold. Reach leads to a hold, and "
+    "release follows one. A take with no hold is unknown."
+)
+
+_BONE_STARTS = np.array(OPENPOSE_HAND.parents[1:])
+_DIGITS = np.tile(np.arange(20) // 4, 2)
+_REACH, _HOLD, _RELEASE = map(FIELDS["phase"].categories.index, ("reach", "hold", "release"))
+
+
+def grips(surface: Surface, joints: Array) -> bool:
+    """Tell whether two digits press on the object from different sides."""
+    points = np.concatenate([joints[1:], (joints[1:] + joints[_BONE_STARTS]) / 2])
+    distance, nearest = surface.nearest(points)
+    near = (distance < _TOUCH_M) & (distance != 0)
+    outward, digits = (points - nearest)[near] / distance[near, None], _DIGITS[near]
+    opposed = outward @ outward.T < np.cos(np.radians(_OPPOSED_DEGREES))
+    return bool((opposed & (digits[:, None] != digits)).any())
+
+
+def number_holds(times: Array, joints: Array, gripping: Array) -> Array:
+    """Number each of (T,) instants by its hold, from 0, or give it -1."""
+
+    def is_steady(first: int, last: int) -> bool:
+        drift = min(_DRIFT_M_PER_S * (times[last] - times[first]), _MOST_DRIFT_M)
+        return bool(separation(joints[first], joints[last]) < _JITTER_M + drift)
+
+    spans: list[list[int]] = []
+    bounds = np.concatenate([[-np.inf], times, [np.inf]])
+    for start, stop in np.flatnonzero(np.diff(gripping, prepend=False, append=False)).reshape(
+        -1, 2
+    ):
+        for first in range(start, stop - 1):
+            last = int(times.searchsorted(times[first] + _STEADY_S - 1e-6))
+            if last >= stop:
+                # A grip that is cut short by missing frames may have lasted, but no other did.
+                if first > start or bounds[stop + 1] - bounds[start] < 2 * _STEADY_S:
+                    break
+                last = stop - 1
+            if not is_steady(first, last):
+                continue
+            if spans and (
+                first <= (end := spans[-1][1])
+                or (times[first] - times[end] <= _GLITCH_S and is_steady(end, first))
+            ):
+                spans[-1][1] = last
+            else:
+                spans.append([first, last])
+    holds = np.full(len(times), -1)
+    for number, (first, last) in enumerate(spans):
+        holds[first : last + 1] = number
+    return holds
+
+
+def name_phases(times: Array, holds: Array) -> Array:
+    """Return each instant's code of `phase`. Between two holds, the nearer one decides."""
+    held = times[holds >= 0]
+    if not len(held):
+        return np.zeros(len(times), np.uint8)
+    bounds, place = np.concatenate([[-np.inf], held, [np.inf]]), held.searchsorted(times)
+    is_leaving = times - bounds[place] < bounds[place + 1] - times
+    return np.where(holds >= 0, _HOLD, np.where(is_leaving, _RELEASE, _REACH)).astype(np.uint8)
+
+
+def separation(joints: Array, others: Array) -> Array:
+    """Return the mean distance between matching joints of (..., 21, 3) hands."""
+    mean: Array = np.linalg.norm(joints - others, axis=-1).mean(axis=-1)
+    return mean
