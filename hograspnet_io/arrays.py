@@ -12,8 +12,11 @@ AnyArray = Any
 
 def namespace(*arrays: AnyArray) -> Any:
     """Return `torch` if any of these is a tensor, and else `numpy`. It never imports torch."""
-    torch = sys.modules.get("torch")
-    return torch if torch and any(isinstance(each, torch.Tensor) for each in arrays) else np
+    if torch := sys.modules.get("torch"):
+        for each in arrays:
+            if isinstance(each, torch.Tensor):
+                return torch
+    return np
 
 
 def as_floats(*arrays: AnyArray | None) -> list[AnyArray]:
@@ -27,14 +30,23 @@ def as_floats(*arrays: AnyArray | None) -> list[AnyArray]:
     return [a if a is None else xp.as_tensor(a, dtype=dtype, device=first.device) for a in arrays]
 
 
-def constant_like(values: AnyArray, example: AnyArray) -> AnyArray:
-    """Copy NumPy values to the library, device and type of `example`, to be kept."""
-    xp = namespace(example)
-    if xp is np:
-        return np.ascontiguousarray(values, example.dtype)
-    # A tensor made in inference mode could never be used in training afterwards.
-    with xp.inference_mode(False):
-        return xp.tensor(values, dtype=example.dtype, device=example.device).contiguous()
+class Constant:
+    """NumPy values, and a copy for each library, type and device that has asked for one."""
+
+    def __init__(self, values: Any) -> None:
+        self._values = np.ascontiguousarray(values)
+        self._copies: dict[tuple[Any, Any], AnyArray] = {}
+
+    def like(self, example: AnyArray) -> AnyArray:
+        key = example.dtype, example.device
+        if key not in self._copies:
+            if (xp := namespace(example)) is np:
+                self._copies[key] = self._values.astype(example.dtype)
+            else:
+                # A tensor made in inference mode could never be used in training afterwards.
+                with xp.inference_mode(False):
+                    self._copies[key] = xp.tensor(self._values, dtype=key[0], device=key[1])
+        return self._copies[key]
 
 
 def full_precision(example: AnyArray) -> AbstractContextManager[Any]:
@@ -44,3 +56,17 @@ def full_precision(example: AnyArray) -> AbstractContextManager[Any]:
         return nullcontext()
     suspended: AbstractContextManager[Any] = xp.autocast(example.device.type, enabled=False)
     return suspended
+
+
+def in_pieces(array: AnyArray, size: int, axis: int) -> list[AnyArray]:
+    """Cut an axis into pieces that suit a processor's cache. A GPU takes it whole."""
+    if array.shape[axis] <= size or str(array.device) != "cpu":
+        return [array]
+    # The gradient of each of several slices would be as large as the whole.
+    if namespace(array) is not np:
+        return list(array.split(size, axis))
+    return np.split(array, range(size, array.shape[axis], size), axis)
+
+
+def contiguous(array: AnyArray) -> AnyArray:
+    return np.ascontiguousarray(array) if namespace(array) is np else array.contiguous()

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from hograspnet_io.arrays import AnyArray, namespace
+from hograspnet_io.arrays import AnyArray, Constant, namespace
 
 Floats = npt.NDArray[np.floating[Any]]
 
 # Single precision misses by a hundredth of this, and another camera by many times it.
 PROJECTION_TOLERANCE_PX = 0.1
+_CROSS = Constant(np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9))
 
 
 def transform_points(a_from_b: Floats, points_b: Floats) -> Floats:
@@ -50,12 +51,12 @@ def rotation_from_axis_angle(axis_angle: Floats) -> Floats:
 def rotation_less_identity(axis_angle: AnyArray) -> AnyArray:
     """Rodrigues' formula, for NumPy or PyTorch. It and its gradient need no special case at 0."""
     xp = namespace(axis_angle)
-    identity = xp.eye(3, dtype=axis_angle.dtype, device=axis_angle.device)
-    rows = axis_angle[..., None, :]
-    cross = xp.linalg.cross(identity.reshape(*[1] * (rows.ndim - 2), 3, 3), rows)
-    half_angle = xp.sqrt((rows * rows).sum(-1)[..., None] + 1e-20) / 2
-    half_sinc = xp.sin(half_angle) / half_angle
-    return half_sinc * xp.cos(half_angle) * cross + half_sinc * half_sinc / 2 * (cross @ cross)
+    shape = axis_angle.shape
+    half_angle = xp.sqrt((axis_angle * axis_angle).sum(-1, keepdims=True) + 1e-20) * 0.5
+    # Twice the vector part of the quaternion, as the matrix of a cross product.
+    doubled = axis_angle * (xp.sin(half_angle) / half_angle)
+    cross = (doubled @ _CROSS.like(axis_angle)).reshape(*shape, 3)
+    return xp.cos(half_angle)[..., None] * cross + 0.5 * (cross @ cross)
 
 
 def axis_angle_from_rotation(rotation: Floats) -> Floats:

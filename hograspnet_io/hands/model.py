@@ -4,27 +4,21 @@ import dataclasses
 import hashlib
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hograspnet_io.arrays import AnyArray, as_floats, constant_like, full_precision, namespace
+from hograspnet_io.arrays import AnyArray, Constant, as_floats, full_precision, namespace
 from hograspnet_io.errors import HgnError
 from hograspnet_io.geometry import rotation_less_identity
-from hograspnet_io.hands.skinning import Rig, skin
+from hograspnet_io.hands.skinning import Posed, Rig, skin
 from hograspnet_io.surface.topology import close_holes
 
 Array = np.typing.NDArray[Any]
 
 # The 21 joints, as places among MANO's 16 and then the five tips.
 OPENPOSE_ORDER = (0, 13, 14, 15, 16, 1, 2, 3, 17, 4, 5, 6, 18, 10, 11, 12, 19, 7, 8, 9, 20)
-
-
-class Posed(NamedTuple):
-    """(..., V, 3) and (..., J, 3), in metres. A hand has 21 joints, in OpenPose order."""
-
-    vertices: AnyArray
-    joints: AnyArray
+_IDENTITY, _ZEROS = Constant(np.eye(3)), Constant(np.zeros(3))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -52,7 +46,7 @@ class SkinnedModel:
     fingertips: tuple[int, ...] = ()
     pose_components: Array | None = None
     mean_pose: Array | None = None
-    _constants: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
+    _rigs: dict[Any, Rig] = dataclasses.field(default_factory=dict, init=False)
 
     def __call__(
         self,
@@ -72,7 +66,7 @@ class SkinnedModel:
             translation: (..., 3), added last.
             centred: put the root joint at the origin. False leaves it where the file has it.
         """
-        return self._split(self._from_angles(True, pose, betas, root, translation, centred))
+        return self._from_angles(True, pose, betas, root, translation, centred)
 
     def joints(
         self,
@@ -84,7 +78,7 @@ class SkinnedModel:
         centred: bool = True,
     ) -> AnyArray:
         """Return the joints alone, which is far quicker."""
-        return self._from_angles(False, pose, betas, root, translation, centred)
+        return self._from_angles(False, pose, betas, root, translation, centred).joints
 
     def from_rotations(
         self,
@@ -97,9 +91,9 @@ class SkinnedModel:
         """Pose the model with (..., K, 3, 3) matrices, the root's first."""
         rotations, betas, translation = as_floats(rotations, betas, translation)
         self._require("rotations", rotations, len(self.parents), 3, 3)
-        turns = rotations - self._constant("identity", rotations, np.eye, 3)
+        turns = rotations - _IDENTITY.like(rotations)
         with full_precision(turns):
-            return self._split(self._points(True, turns, betas, translation, centred))
+            return self._points(True, turns, betas, translation, centred)
 
     def pose_from_pca(self, weights: AnyArray, *, add_mean: bool = True) -> AnyArray:
         """Turn (..., N) weights of the first N components into axis-angles from the flat hand."""
@@ -107,11 +101,14 @@ class SkinnedModel:
             raise HgnError(f"The model {self.name} has no PCA of poses. Give it axis-angles.")
         (weights,) = as_floats(weights)
         self._require("PCA weights", weights, range(1, len(self.pose_components) + 1))
-        components = self._constant("components", weights, np.asarray, self.pose_components)
+        components, mean = (each.like(weights) for each in self._pca)
         with full_precision(weights):
             pose = weights @ components[: weights.shape[-1]]
-        mean = self._constant("mean", weights, np.asarray, self.mean_pose)
         return pose + mean if add_mean else pose
+
+    @cached_property
+    def _pca(self) -> tuple[Constant, Constant]:
+        return Constant(self.pose_components), Constant(self.mean_pose)
 
     @cached_property
     def closed_faces(self) -> Array:
@@ -135,7 +132,7 @@ class SkinnedModel:
         return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _constants={})
+        vars(self).update(state, _rigs={})
 
     def _from_angles(
         self,
@@ -145,9 +142,9 @@ class SkinnedModel:
         root: AnyArray | None,
         translation: AnyArray | None,
         centred: bool,
-    ) -> AnyArray:
+    ) -> Posed:
         pose, betas, root, translation = as_floats(pose, betas, root, translation)
-        root = self._constant("origin", pose, np.zeros, 3) if root is None else root
+        root = _ZEROS.like(pose) if root is None else root
         self._require("pose", pose, 3 * len(self.parents) - 3)
         self._require("root", root, 3)
         angles = namespace(pose).concat(_broadcast((root, 1), (pose, 1)), axis=-1)
@@ -162,63 +159,56 @@ class SkinnedModel:
         betas: AnyArray | None,
         translation: AnyArray | None,
         centred: bool,
-    ) -> AnyArray:
-        betas = self._constant("no shape", turns, np.zeros, 1) if betas is None else betas
+    ) -> Posed:
+        betas = _ZEROS.like(turns)[:1] if betas is None else betas
         self._require("betas", betas, range(1, self.shape_dirs.shape[2] + 1))
-        turns, betas = _broadcast((turns, 3), (betas, 1))
-        *leading, count = betas.shape
-        key = with_vertices, count, turns.dtype, turns.device
-        if key not in self._constants:
-            rig = self._rig(with_vertices, count)
-            self._constants[key] = Rig(*(constant_like(each, turns) for each in rig))
-        batch = math.prod(leading)
-        turns = turns.reshape(batch, *turns.shape[-3:])
-        points = skin(self._constants[key], turns, betas.reshape(batch, count))
-        points = points.reshape(*leading, *points.shape[1:])
-        if not centred:
-            root = self._constant("root", turns, np.asarray, self.joint_template[0])
-            root_dirs = self._constant("root dirs", turns, np.transpose, self.joint_shape_dirs[0])
-            points = points + (betas @ root_dirs[:count] + root)[..., None, :]
+        count = betas.shape[-1]
+        key = with_vertices, count, centred, turns.dtype, turns.device
+        if key not in self._rigs:
+            rig = self._rig(with_vertices, count, centred)
+            self._rigs[key] = Rig(*(Constant(each).like(turns) for each in rig))
+        given = [(turns, 3), (betas, 1)]
         if translation is not None:
             self._require("translation", translation, 3)
-            points = points + translation[..., None, :]
-        return points
+            given.append((translation, 1))
+        arrays = _broadcast(*given)
+        rig, vertices = self._rigs[key], len(self.template) * with_vertices
+        if len(leading := arrays[1].shape[:-1]) == 1:
+            return skin(rig, vertices, *arrays)
+        flat = (each.reshape(math.prod(leading), *each.shape[len(leading) :]) for each in arrays)
+        return Posed(
+            *(each.reshape(*leading, *each.shape[1:]) for each in skin(rig, vertices, *flat))
+        )
 
-    def _split(self, points: AnyArray) -> Posed:
-        pieces = points[..., : len(self.template), :], points[..., len(self.template) :, :]
-        is_numpy = namespace(points) is np
-        return Posed(*(each.copy() if is_numpy else each.contiguous() for each in pieces))
-
-    def _rig(self, with_vertices: bool, betas: int) -> Rig:
+    def _rig(self, with_vertices: bool, betas: int, centred: bool) -> Rig:
         """A joint is skinned as one more point, which follows its own bone alone."""
         vertices, bones = self.weights.shape
         chosen = np.array([*range(vertices, vertices + bones), *self.fingertips])
         chosen = chosen[list(OPENPOSE_ORDER)] if self.fingertips else chosen
         chosen = np.concatenate([np.arange(vertices * with_vertices), chosen])
-        origin, origin_dirs = self.joint_template[0], self.joint_shape_dirs[0, :, :betas]
+        origin, origin_dirs = (
+            centred * self.joint_template[0],
+            centred * self.joint_shape_dirs[0, :, :betas],
+        )
         points = np.concatenate([self.template, self.joint_template]) - origin
         dirs = np.concatenate([self.shape_dirs, self.joint_shape_dirs])[..., :betas] - origin_dirs
-        pivot_dirs = dirs[vertices:].reshape(3 * bones, betas).T
+        to_origin_dirs = -dirs[vertices:].transpose(1, 2, 0)
         if self.pose_dirs is not None:
             correctives = np.pad(self.pose_dirs, ((0, bones), (0, 0), (0, 0)))
             dirs = np.concatenate([dirs, correctives], axis=-1)
-        steps = [np.equal.outer(self.parents, range(bones)).astype(float)]
+        steps = [np.equal.outer(range(bones), self.parents).astype(float)]
         while (further := steps[-1] @ steps[-1]).any():
             steps.append(further)
         return Rig(
             points=points[chosen].T.ravel(),
             point_dirs=dirs[chosen].T.reshape(dirs.shape[-1], -1),
-            pivots=points[vertices:].ravel(),
-            pivot_dirs=pivot_dirs,
+            to_origin=-points[vertices:].T[:, None],
+            to_origin_dirs=to_origin_dirs,
             weights=np.concatenate([self.weights, np.eye(bones)])[chosen].T,
             ancestors=np.array(steps),
+            identity=np.eye(4, 3)[..., None, None],
+            last_column=np.eye(4)[3].reshape(4, 1, 1, 1),
         )
-
-    def _constant(self, name: str, example: AnyArray, make: Any, argument: Any) -> AnyArray:
-        key = name, example.dtype, example.device
-        if key not in self._constants:
-            self._constants[key] = constant_like(make(argument), example)
-        return self._constants[key]
 
     def _require(self, name: str, values: AnyArray, *sizes: int | range) -> None:
         last = values.shape[-len(sizes) :]
