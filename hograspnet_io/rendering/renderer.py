@@ -67,7 +67,10 @@ def render(
         paint[: len(values), :, owners == index] = values
 
     weights = _weights(seen, pixels, points, hits)
-    normals = unit(_blend(corner_normals(vertices, corners, seen.faces), weights, hits))
+    at_corners = corner_normals(vertices, corners, seen.faces)
+    faces_away = dot(points[:, 0], cross(points[:, 1], points[:, 2])) > 0
+    at_corners *= np.where(faces_away, np.float32(-1), np.float32(1))
+    normals = unit(_blend(at_corners, weights, hits))
     colours = _blend(paint, weights, hits)
     owner = owners[hits.triangle]
     for index, body in enumerate(bodies):

@@ -28,7 +28,7 @@ def unit(vectors: Array) -> Array:
 
 
 def corner_normals(vertices: Array, corners: Array, wanted: Array) -> Array:
-    """Give (xyz, corner, face) normals of the wanted faces, on the side that the camera sees."""
+    """Give (xyz, corner, face) normals of the wanted ones of (3, F) faces, as they are wound."""
     points = vertices.T.astype(np.float32, order="C").take(corners, axis=1)
     weighted = cross(points[:, 1] - points[:, 0], points[:, 2] - points[:, 0])
     weighted[:, ~np.isfinite(weighted[0] + weighted[1])] = 0
@@ -52,8 +52,6 @@ def corner_normals(vertices: Array, corners: Array, wanted: Array) -> Array:
         is_alike = likeness > np.cos(_CREASE)
         sums = [np.bincount(pair, axis[neighbour] * is_alike, len(face)) for axis in weighted]
         normals[:, corner, face] = unit(np.array(sums))
-    faces_away = dot(flat, points[:, 0])[wanted] > 0
-    normals *= np.where(faces_away, np.float32(-1), np.float32(1))
     return normals
 
 

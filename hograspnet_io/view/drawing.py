@@ -18,6 +18,8 @@ NO_DEPTH = (24, 24, 28)
 
 _OUTLINE = (20, 20, 24)
 _FRACTION_BITS = 4
+# cv2.circle makes a small one into a diamond.
+_CIRCLE = np.array([(np.cos(turn), np.sin(turn)) for turn in np.arange(12) * np.pi / 6])
 # OpenCV draws in 32-bit fixed point.
 _FARTHEST_PX = 1e4
 _SMALLEST_SIDE_PX = 8
@@ -26,7 +28,7 @@ _SMALLEST_SIDE_PX = 8
 def draw_skeleton(image: Array, joints_2d: Array, thickness: int | None = None) -> None:
     """Draw (21, 2) or (hands, 21, 2) joints on a contiguous uint8 image. NaN is left out."""
     width = thickness or max(round(min(image.shape[:2]) / 200), 1)
-    radius = round((width / 2 + 1.25) * 2**_FRACTION_BITS)
+    radius = round((width / 2 + 1) * 2**_FRACTION_BITS)
     for joints in np.reshape(joints_2d, (-1, len(JOINT_COLOURS), 2)):
         known = np.flatnonzero((np.abs(joints) < _FARTHEST_PX).all(axis=1))
         points = np.rint(joints[known] * 2**_FRACTION_BITS).astype(int).tolist()
@@ -37,7 +39,8 @@ def draw_skeleton(image: Array, joints_2d: Array, thickness: int | None = None) 
                 cv2.line(image, parent, place, colour, width, cv2.LINE_AA, _FRACTION_BITS)
         for joint, place in places.items():
             for colour, size in (_OUTLINE, radius + 12), (JOINT_COLOURS[joint], radius):
-                cv2.circle(image, place, size, colour, cv2.FILLED, cv2.LINE_AA, _FRACTION_BITS)
+                disc = np.rint(_CIRCLE * size + place).astype(np.int32)
+                cv2.fillConvexPoly(image, disc, colour, cv2.LINE_AA, _FRACTION_BITS)
 
 
 def colour_depth(depth_m: Array, near: float, far: float) -> Array:
