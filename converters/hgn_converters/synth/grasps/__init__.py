@@ -1,0 +1,1 @@
+"""How a hand holds each object. Lengths are centimetres."""

@@ -1,0 +1,1 @@
+"""The 30 objects: closed meshes of true size, with textures. Lengths are centimetres."""
