@@ -55,11 +55,11 @@ def _bowl() -> Solid:
 def _mug() -> Solid:
     radius = 4.0
     body = lathe([
-        (0, 3.6), (.4, radius), (8.8, radius), (9, 3.8), (8.8, 3.6), (.9, 3.6), (.6, 3.3),
+        (0, 3.6), (.4, radius), (9.4, radius), (9.6, 3.8), (9.4, 3.6), (.9, 3.6), (.6, 3.3),
     ], steps=8)
     angles = np.linspace(-np.pi / 2, np.pi / 2, 11)
-    reach = radius + 3.3 * np.cos(angles).clip(0) ** 0.7
-    rings = swept(np.stack([reach, 0 * angles, 4.6 + 3 * np.sin(angles)], axis=1), [(.4, .65)], Y)
+    reach = radius + 3.4 * np.cos(angles).clip(0) ** 0.6
+    rings = swept(np.stack([reach, 0 * angles, 4.9 + 3.6 * np.sin(angles)], axis=1), [(.4, .6)], Y)
     rings[[0, -1], :, 0] = radius + _SEAM
     return joined(body, skin(rings))
 
