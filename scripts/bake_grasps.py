@@ -14,6 +14,7 @@ import trimesh
 
 from hgn_converters.synth.grasps import nominal
 from hgn_converters.synth.grasps.anatomy import AVERAGE_HAND, RELAXED
+from hgn_converters.synth.grasps.grip import OPEN_GAP_CM
 from hgn_converters.synth.grasps.probes import probes
 from hgn_converters.synth.grasps.sites import SITES, wished
 from hgn_converters.synth.grasps.solver import Goal, Placement, settle
@@ -30,7 +31,6 @@ FIRST_OPENINGS = (0.6, 1.0)
 GOOD_ENOUGH = 15
 # How far the fingers straighten to let go, tried in turn.
 OPENINGS = (0.35, 0.65, 0.95)
-OPEN_GAP_CM = 0.5
 RETREAT_CM = np.array([1, 2, 3, 4.5, 6, 8, 11])
 
 

@@ -83,10 +83,13 @@ def synth(
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     subjects: Annotated[int, typer.Option(metavar="N", help="How many people.")] = 3,
     seed: Annotated[int, typer.Option(metavar="S")] = 0,
-    sequences: Annotated[int, typer.Option(metavar="N", help="Grasps by each person.")] = 4,
+    sequences: Annotated[int, typer.Option(metavar="N", help="Grasps by each person; 107 have every pair.")] = 4,
     max_frames: Annotated[int, typer.Option(metavar="N", help="Most instants in a trial.")] = 6,
     full_frames: Annotated[bool, typer.Option(help="Write the 1920 x 1080 images.")] = True,
     images: Annotated[bool, typer.Option(help="Write any images.")] = True,
+    distortion: Annotated[
+        float, typer.Option(metavar="K1", help="Bend the pixels, and not the labels, as a lens does.")
+    ] = 0.0,
     workers: WorkersOption = None,
     quiet: QuietOption = False,
 ) -> None:
@@ -104,6 +107,7 @@ def synth(
             max_frames=max_frames,
             full_frames=full_frames,
             images=images,
+            distortion=distortion,
             workers=available_cores() if workers is None else workers,
             on_progress=lambda done, _: stage.advance(min(done, 1)),
         )

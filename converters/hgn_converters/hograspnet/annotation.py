@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import simdjson
 
-from hgn_converters.hograspnet.facts import HAND_VERTICES, OBJECTS, SYNTHETIC_MARK
+from hgn_converters.hograspnet.facts import EDITIONS_BY_MARK, HAND_VERTICES, OBJECTS
 from hgn_converters.hograspnet.names import Take
 from hograspnet_io.errors import DamagedMemberError
 
@@ -40,7 +40,7 @@ class Annotation(NamedTuple):
     numbers: bytes
     calibration_error: float | None
     actor: bytes
-    synthetic: bool
+    edition: str
 
 
 def read_annotation(data: bytes, take: Take, frame: int) -> Annotation:
@@ -56,7 +56,7 @@ def read_annotation(data: bytes, take: Take, frame: int) -> Annotation:
         b"".join([_numbers(file, *place) for place in _PLACES]),
         number_in(_at(file, "/calibration/error")),
         actor.mini if type(actor) is simdjson.Object else b"{}",
-        _at(file, "/info/name") == SYNTHETIC_MARK,
+        EDITIONS_BY_MARK.get(str(_at(file, "/info/name")), ""),
     )
 
 

@@ -46,10 +46,19 @@ _SYNTHETIC = msgspec.structs.replace(
     licence="CC0-1.0",
     redistributable=True,
     citation="Made by hgn synth, in the layout of HOGraspNet (Cho et al., ECCV 2024)",
-    distortion_note="These pixels were rendered with none. HOGraspNet's own may be distorted.",
-    hand_model=HandModel("capsule", facts.HAND_VERTICES),
+    distortion_note="The labels follow a pinhole model, and so do the pixels unless hgn synth was "
+    "given --distortion. HOGraspNet's own may be distorted.",
+    hand_model=HandModel("builtin", facts.HAND_VERTICES),
     definitions={name: _RELEASED.definitions[name] for name in ("contact", "camera_from_world")},
 )
+_CAPSULES = msgspec.structs.replace(
+    _SYNTHETIC,
+    title="synthetic HOGraspNet with a hand of capsules",
+    edition=facts.CAPSULE_EDITION,
+    distortion_note="These pixels were rendered with none. HOGraspNet's own may be distorted.",
+    hand_model=HandModel("capsule", facts.HAND_VERTICES),
+)
+_EDITIONS = {info.edition: info for info in (_SYNTHETIC, _CAPSULES)}
 
 
 class HOGraspNet(Converter):
@@ -70,7 +79,7 @@ class HOGraspNet(Converter):
     }
 
     def describe(self, edition: str = "") -> DatasetInfo:
-        return _SYNTHETIC if edition == facts.SYNTHETIC_EDITION else _RELEASED
+        return _EDITIONS.get(edition, _RELEASED)
 
     def claim(self, path: str) -> Claim | None:
         return names.claim(path)

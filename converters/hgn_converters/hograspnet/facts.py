@@ -10,8 +10,11 @@ FULL_SIZE = (1920, 1080)
 CROP_SIZE = (640, 480)
 HAND_VERTICES = 778
 # The value of `info.name` in annotations written by `hgn synth`.
-SYNTHETIC_MARK = "hgn synthetic capture"
-SYNTHETIC_EDITION = "synthetic"
+SYNTHETIC_MARK = "hgn synthetic capture with the built-in hand"
+SYNTHETIC_EDITION = "synthetic-builtin"
+# Earlier releases drew the hand as capsules, and their parameters fit no model.
+CAPSULE_EDITION = "synthetic"
+EDITIONS_BY_MARK = {SYNTHETIC_MARK: SYNTHETIC_EDITION, "hgn synthetic capture": CAPSULE_EDITION}
 
 
 class Item(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from hgn_converters.hograspnet import checks
 from hgn_converters.hograspnet.annotation import NUMBERS, Annotation, read_annotation
 from hgn_converters.hograspnet.checks import known
-from hgn_converters.hograspnet.facts import OBJECTS, SYNTHETIC_EDITION, crop_origin
+from hgn_converters.hograspnet.facts import OBJECTS, crop_origin
 from hgn_converters.hograspnet.names import Take, parse_take, subject_name
 from hgn_converters.hograspnet.subjects import read_actor
 from hgn_converters.interface import Labels
@@ -132,7 +132,7 @@ def _columns(views: Sequence[_View]) -> dict[str, Sequence[Any]]:
 
 
 def _note_subjects(views: Sequence[_View], labels: Labels) -> None:
-    labels.editions = {SYNTHETIC_EDITION if view[-1].synthetic else "" for view in views}
+    labels.editions = {view[-1].edition for view in views}
     for _, take, _, _, annotation in views:
         number, facts = read_actor(annotation.actor)
         name = subject_name(take.subject)

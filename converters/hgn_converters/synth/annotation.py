@@ -8,14 +8,14 @@ import msgspec
 import numpy as np
 
 from hgn_converters.hograspnet.facts import CAMERAS, FULL_SIZE, OBJECTS, SYNTHETIC_MARK
-from hgn_converters.synth import hand
 from hgn_converters.synth.motion import Motion
-from hgn_converters.synth.plan import Subject, Trial
+from hgn_converters.synth.people import Subject
+from hgn_converters.synth.plan import Trial
 from hgn_converters.synth.rig import CALIBRATION_ERROR_PX, Camera, as_stored, camera_for
+from hgn_converters.synth.timeline import FRAMES_PER_SECOND
 from hgn_schemas.taxonomy import GRASPS
 from hograspnet_io.geometry import Floats, project, transform_points
 
-_FRAMES_PER_SECOND = 10
 _MARKERS_OBJECT_CM = np.array([(1.0, 0, 0), (0, 1.0, 0), (0, 0, 1.0), (-1.0, 0, -1.0)])
 
 
@@ -59,21 +59,17 @@ def annotation_json(trial: Trial, motion: Motion, view: View) -> bytes:
 def subject_table(subjects: Iterable[Subject]) -> bytes:
     """Encode `HOGraspNet_subject_info.csv`."""
     rows = [
-        f"{subject.id},{subject.age},{subject.sex},{subject.height_cm},{_hand_size_cm(subject)}"
+        f"{subject.id},{subject.age},{subject.sex},{subject.height_cm},{subject.hand_size_cm}"
         for subject in sorted(subjects, key=lambda subject: subject.id)
     ]
     return "\r\n".join(["Subject,Age,Sex,Height(cm),Handsize(cm)", *rows, ""]).encode()
-
-
-def _hand_size_cm(subject: Subject) -> float:
-    return round(hand.LENGTH_CM * 10 / subject.mano_scale, 1)
 
 
 def _annotation(trial: Trial, motion: Motion, view: View) -> dict[str, object]:
     subject, item, camera = trial.subject, OBJECTS[trial.object_id], view.camera
     width, height = FULL_SIZE
     created = f"20{trial.date[:2]}-{trial.date[2:4]}-{trial.date[4:]} 12:00"
-    duration_s = (max(trial.cameras_by_frame) + 1) / _FRAMES_PER_SECOND
+    duration_s = (trial.timeline.end + 1) / FRAMES_PER_SECOND
     image_id = f"{trial.date}{subject.id}{item.id}{trial.grasp_id}{trial.number}{view.frame}"
     ids = {"id": image_id, "image_id": image_id}
     grasp = {"class_id": trial.grasp_id, "class_name": GRASPS[trial.grasp_id].name}
@@ -90,13 +86,14 @@ def _annotation(trial: Trial, motion: Motion, view: View) -> dict[str, object]:
             "description": "물체를 잡는 손의 합성 데이터",
             "url": "",
             "date_created": created,
+            "phase": trial.timeline.phase(view.frame),
         },
         "actor": {
             "id": f"S{subject.id}",
             "sex": subject.sex,
             "age": str(subject.age // 10 * 10),
             "height": subject.height_cm,
-            "handsize": _hand_size_cm(subject),
+            "handsize": subject.hand_size_cm,
         },
         "kinect_camera": {
             "name": "synthetic",
@@ -150,7 +147,7 @@ def _annotation(trial: Trial, motion: Motion, view: View) -> dict[str, object]:
                 # Despite its name, this key holds the root's rotation.
                 "mano_trans": [motion.root_axis_angle[view.instant].tolist()],
                 "mano_pose": [motion.mano_pose[view.instant].tolist()],
-                "mano_betas": [motion.mano_betas[view.instant].tolist()],
+                "mano_betas": [subject.betas.tolist()],
             }
         ],
         "hand": {

@@ -1,39 +1,25 @@
 """Write a capture as the zips that HOGraspNet's download gives."""
 
-import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
-import numpy as np
-
-from hgn_converters.hograspnet.facts import OBJECTS, crop_origin
-from hgn_converters.synth.annotation import View, annotation_json, subject_table, views_of
-from hgn_converters.synth.encoding import encode_jpeg, encode_png
-from hgn_converters.synth.motion import Motion, animate
-from hgn_converters.synth.objects import model_files
-from hgn_converters.synth.plan import (
-    PAIRS,
-    SUBJECT_ORDER,
-    Subject,
-    Trial,
-    plan_subject,
-    plan_trials,
-)
-from hgn_converters.synth.render import HAND, OBJECT, render, replace_background
+from hgn_converters.hograspnet.facts import OBJECTS
+from hgn_converters.synth.annotation import subject_table
+from hgn_converters.synth.members import CROPS, FULL_FRAMES, LABELS, MASKS, sequence_members
+from hgn_converters.synth.objects.catalogue import model_files
+from hgn_converters.synth.people import Subject, plan_subject
+from hgn_converters.synth.plan import MOST_SEQUENCES, SUBJECT_ORDER, Trial, plan_sequences
+from hgn_converters.synth.zips import ZipSet, renamed_when_whole, spool, unspool
 from hograspnet_io.errors import HgnError
 from hograspnet_io.locations import Location, local_path
 from hograspnet_io.workers import Workers
 
-_FULL_FRAMES = "1_Source_data"
-_LABELS = "2_Labeling_data"
-_MASKS = "3_extra_data"
-_CROPS = "4_Source_augmented"
-
-_MEMBER_TIME = (2024, 1, 1, 0, 0, 0)
-_UNIX = 3
+_DISTORTIONS = (-0.2, 0.5)
 
 
 @dataclass(frozen=True)
@@ -48,13 +34,18 @@ class SynthSummary:
 @dataclass(frozen=True)
 class _Request:
     folder: Path
-    seed: int
-    sequences: int
-    max_frames: int
     kinds: tuple[str, ...]
+    distortion: float
 
-    def zip_path(self, subject: Subject, kind: str) -> Path:
-        return self.folder / f"GraspNet_S{subject.id}_{kind}.zip"
+    def zip_paths(self, subject: Subject) -> dict[str, Path]:
+        return {kind: self.folder / f"GraspNet_S{subject.id}_{kind}.zip" for kind in self.kinds}
+
+
+class _Task(NamedTuple):
+    """The trials of one sequence, and where their files wait."""
+
+    trials: list[Trial]
+    spool_path: Path
 
 
 def synthesise(
@@ -66,6 +57,7 @@ def synthesise(
     max_frames: int = 6,
     full_frames: bool = True,
     images: bool = True,
+    distortion: float = 0.0,
     workers: int = 1,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> SynthSummary:
@@ -75,11 +67,13 @@ def synthesise(
         folder: where to write; it must be new or empty.
         subjects: how many. Ids start 1, 74, 10, so three fill every side of protocol S1.
         seed: with `sequences` and `max_frames`, all that a subject's data depends on.
-        sequences: sequence folders per subject. Three fill both sides of S3 and S4.
+        sequences: sequence folders per subject. Three fill both sides of S3 and S4, and
+            107 have all 90 object-grasp pairs.
         max_frames: the most instants in one trial.
         full_frames: False leaves out the 1920 x 1080 images, as the default download does.
         images: False leaves out every image, and is far quicker.
-        workers: processes, each writing one subject at a time.
+        distortion: OpenCV's radial k1 for the pixels. The labels stay those of a pinhole.
+        workers: processes, each making one sequence at a time.
         on_progress: called with (subjects done, subjects in all), first with none done.
 
     Raises:
@@ -87,31 +81,36 @@ def synthesise(
     """
     folder = Path(local_path(folder))
     _require("subjects", subjects, 1, len(SUBJECT_ORDER))
-    _require("sequences", sequences, 1, len(PAIRS))
+    _require("sequences", sequences, 1, MOST_SEQUENCES)
     _require("max_frames", max_frames, 1)
     _require("seed", seed, 0)
     _require("workers", workers, 0)
+    if not _DISTORTIONS[0] <= distortion <= _DISTORTIONS[1]:
+        allowed = " to ".join(map(str, _DISTORTIONS))
+        raise HgnError(f"distortion cannot be {distortion}. Give a number from {allowed}.")
 
-    kinds: tuple[str, ...] = (_LABELS, _MASKS, _CROPS) if images else (_LABELS,)
+    kinds: tuple[str, ...] = (LABELS, MASKS, CROPS) if images else (LABELS,)
     if images and full_frames:
-        kinds = (_FULL_FRAMES, *kinds)
-    request = _Request(folder, seed, sequences, max_frames, kinds)
+        kinds = (FULL_FRAMES, *kinds)
+    request = _Request(folder, kinds, distortion)
     people = [plan_subject(seed, subject_id) for subject_id in SUBJECT_ORDER[:subjects]]
+    planned = [
+        trials for person in people for trials in plan_sequences(seed, person, sequences, max_frames)
+    ]
     models_path = folder / "HOGraspNet_obj_models.zip"
     table_path = folder / "HOGraspNet_subject_info.csv"
     counts_done = iter(range(subjects + 1))
 
-    def report(_views: int = 0) -> None:
+    def report() -> None:
         if on_progress:
             on_progress(next(counts_done), subjects)
 
     try:
         _claim(folder)
         report()
-        with Workers(workers) as pool:
-            views = pool.map(partial(_write_subject, request), people, report)
+        _write_sequences(request, planned, workers, report)
         _write_models(models_path)
-        with _renamed_when_whole(table_path) as unfinished:
+        with renamed_when_whole(table_path) as unfinished:
             unfinished.write_bytes(subject_table(people))
     except OSError as error:
         raise HgnError(
@@ -119,9 +118,9 @@ def synthesise(
             "Choose an empty folder that you may write to, on a disk with room."
         ) from error
 
-    zips = [request.zip_path(subject, kind) for subject in people for kind in kinds]
+    zips = [path for subject in people for path in request.zip_paths(subject).values()]
     return SynthSummary(
-        views=sum(views),
+        views=sum(trial.views for trials in planned for trial in trials),
         subjects=tuple(subject.id for subject in people),
         files=tuple(sorted([*zips, models_path, table_path])),
     )
@@ -141,70 +140,41 @@ def _claim(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
 
 
-def _write_subject(request: _Request, subject: Subject) -> int:
-    """Write one subject's zips, and return how many views they hold."""
-    count = 0
-    with ExitStack() as stack:
-        archives = {
-            kind: stack.enter_context(_new_zip(request.zip_path(subject, kind)))
-            for kind in request.kinds
-        }
-        for trial in plan_trials(request.seed, subject, request.sequences, request.max_frames):
-            motion = animate(trial)
-            for view in views_of(trial, motion):
-                for kind, name, content in _view_files(trial, motion, view, request.kinds):
-                    _add(archives[kind], f"{trial.folder}/{name}", content)
-                count += 1
-    return count
+def _write_sequences(
+    request: _Request, sequences: list[list[Trial]], workers: int, report: Callable[[], None]
+) -> None:
+    """Make sequences in any order, and pack them in their own. Report each finished subject."""
+    with (
+        TemporaryDirectory(".partial", ".", request.folder) as spools,
+        Workers(workers) as pool,
+        ZipSet() as zips,
+    ):
+        tasks = [_Task(trials, Path(spools, str(n))) for n, trials in enumerate(sequences)]
+        waiting, made = deque(tasks), set()
+        zips.open(request.zip_paths(sequences[0][0].subject))
+
+        def pack(spool_path: Path) -> None:
+            made.add(spool_path)
+            while waiting and waiting[0].spool_path in made:
+                task = waiting.popleft()
+                for member in unspool(task.spool_path):
+                    zips.add(*member)
+                following = waiting[0].trials[0].subject if waiting else None
+                if following is not task.trials[0].subject:
+                    zips.open(request.zip_paths(following) if following else {})
+                    report()
+
+        pool.map(partial(_make_sequence, request), tasks, pack)
 
 
-def _view_files(
-    trial: Trial, motion: Motion, view: View, kinds: tuple[str, ...]
-) -> Iterator[tuple[str, str, bytes]]:
-    """Yield the kind of zip, name within the trial and content of each file of a view."""
-    yield _LABELS, view.file("annotation", "json"), annotation_json(trial, motion, view)
-    if kinds == (_LABELS,):
-        return
-
-    full = render(trial, motion, view.instant, view.camera)
-    if _FULL_FRAMES in kinds:
-        yield _FULL_FRAMES, view.file("rgb", "jpg"), encode_jpeg(full.rgb)
-        yield _FULL_FRAMES, view.file("depth", "png"), encode_png(full.depth_mm)
-
-    crop = full.crop(*crop_origin(view.joints_px.astype(np.float64)))
-    rng = np.random.default_rng([trial.motion_seed, view.frame, *view.camera.name.encode()])
-    yield _MASKS, view.file("hand_mask", "png"), encode_png(crop.mask(HAND))
-    yield _MASKS, view.file("obj_mask", "png"), encode_png(crop.mask(OBJECT))
-    yield _CROPS, view.file("rgb_crop", "jpg"), encode_jpeg(crop.rgb)
-    yield _CROPS, view.file("rgb_aug", "jpg"), encode_jpeg(replace_background(crop, rng))
-    yield _CROPS, view.file("depth_crop", "png"), encode_png(crop.depth_mm)
+def _make_sequence(request: _Request, task: _Task) -> Path:
+    spool(task.spool_path, sequence_members(task.trials, request.kinds, request.distortion))
+    return task.spool_path
 
 
 def _write_models(path: Path) -> None:
-    with _new_zip(path) as archive:
-        for item in OBJECTS.values():
-            for name, content in model_files(item).items():
-                _add(archive, name, content)
-
-
-@contextmanager
-def _renamed_when_whole(path: Path) -> Iterator[Path]:
-    unfinished = path.with_name(f".{path.stem}.partial")
-    try:
-        yield unfinished
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
-
-
-@contextmanager
-def _new_zip(path: Path) -> Iterator[zipfile.ZipFile]:
-    with _renamed_when_whole(path) as unfinished, zipfile.ZipFile(unfinished, "w") as archive:
-        yield archive
-
-
-def _add(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
-    member = zipfile.ZipInfo(name, _MEMBER_TIME)
-    member.create_system = _UNIX
-    member.external_attr = 0o100644 << 16
-    archive.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
+    with ZipSet() as zips:
+        zips.open({"models": path})
+        for object_id in OBJECTS:
+            for name, content in model_files(object_id).items():
+                zips.add("models", name, content)

@@ -1,15 +1,19 @@
-"""How hand and object move through a trial, and the contact between them."""
+"""How hand and object move through a trial, on the table and above it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from hgn_converters.synth import hand
-from hgn_converters.synth.grip import OUT_OF_PALM, take_hold
-from hgn_converters.synth.objects import SHAPES_CM
+from hgn_converters.synth.grasps.anatomy import HIGHEST, LOWEST, RELAXED, mano_pose
+from hgn_converters.synth.grasps.grip import Grip, take_hold
+from hgn_converters.synth.grasps.sites import SITES, frame
+from hgn_converters.synth.objects.catalogue import Model, object_model
+from hgn_converters.synth.objects.solids import Indices
 from hgn_converters.synth.plan import Trial
-from hgn_converters.synth.rig import DOWN_WORLD, STAGE_WORLD_CM, as_stored
-from hgn_converters.synth.shapes import Shape
+from hgn_converters.synth.rig import SHOULDER_TABLE_CM, WORLD_FROM_TABLE, as_stored
+from hgn_converters.synth.timeline import FRAMES_PER_SECOND, Timeline
+from hograspnet_io.contact import CUT_OFF_M, closeness
 from hograspnet_io.geometry import (
     Floats,
     affine,
@@ -18,14 +22,13 @@ from hograspnet_io.geometry import (
     transform_points,
 )
 
-_CONTACT_CUT_OFF_CM2 = 10.0
-_ARRIVAL_FRAME = 2
-_CLOSED_FRAME = 3
-_REACH_CM = 5.0
-# Palm down, with the fingers pointing along the table.
-_WORLD_FROM_LEVEL_HAND = rotation_from_axis_angle(
-    np.array([np.arctan2(-DOWN_WORLD[2], -DOWN_WORLD[1]), 0, 0])
-)
+_UP = np.array([0.0, 0.0, 1.0])
+_CLOSING_FRAMES, _LIFTING_FRAMES, _EASING_FRAMES = 3, 6, 10
+_PALM_HAND_CM = np.array([-7.0, -2.0, 0.0])
+_WAY_OUT_CM = 11.0
+# Tremor repeats, so that a long hold needs few of the costly distance queries.
+_TREMOR_FRAMES = 7
+_TREMOR_CM, _TREMOR_RADIANS = 0.03, 0.004
 
 
 @dataclass(frozen=True)
@@ -35,70 +38,170 @@ class Motion:
     Attributes:
         root_axis_angle: (T, 3) rotation of the hand in the world.
         mano_pose: (T, 45).
-        mano_betas: (T, 10). They vary by frame as fitted ones do, and shape nothing.
-        joints_world_cm: (T, 21, 3).
-        world_from_capsule: (T, 20, 4, 4), including the hand's scale.
+        joints_world_cm, vertices_world_cm: (T, 21, 3) and (T, 778, 3).
         world_from_object: (T, 4, 4).
         contact: (T, 778).
+        grip: the grasp, in the object's frame.
+        table_from_resting: (4, 4) pose of the object before and after the hold.
     """
 
     root_axis_angle: Floats
     mano_pose: Floats
-    mano_betas: Floats
     joints_world_cm: Floats
-    world_from_capsule: Floats
+    vertices_world_cm: Floats
     world_from_object: Floats
     contact: Floats
+    grip: Grip
+    table_from_resting: Floats
+
+
+class _Approach(NamedTuple):
+    """(N, 22) angles and (N, 4, 4) poses of the hand in the object's frame."""
+
+    angles: Floats
+    object_from_hand: Floats
 
 
 def animate(trial: Trial) -> Motion:
-    """Reach for the object, close on it, then turn it about in front of the cameras."""
+    """Reach, close, lift, move and turn the object, put it back, open and leave."""
     rng = np.random.default_rng(trial.motion_seed)
-    frames = np.array(list(trial.cameras_by_frame), dtype=np.float64)[:, None]
-    shape = SHAPES_CM[trial.object_id]
-    hand_scale = 10 / trial.subject.mano_scale
+    model, hand = object_model(trial.object_id), trial.subject.hand
+    grip = take_hold(trial.object_id, trial.grasp_id, hand, trial.subject.style, rng)
+    table_from_resting = _resting_pose(trial, model, grip, rng)
 
-    def sway(amplitude: float, size: int) -> Floats:
-        phase = rng.uniform(0.05, 0.2, size) * frames + rng.uniform(0, 2 * np.pi, size)
-        return amplitude * np.sin(phase)
+    frames = np.array(list(trial.cameras_by_frame))
+    distinct, state = _distinct_frames(frames, trial.timeline)
+    angles, object_from_hand = _approach(grip, distinct, trial.timeline, rng)
+    pose = as_stored(mano_pose(angles))
+    vertices, joints = hand.posed_cm(pose)
+    # A hand that turns as it comes must not sweep through the table.
+    heights = transform_points(table_from_resting @ object_from_hand, vertices)[..., 2]
+    is_far = _frames_from_hold(distinct, trial.timeline) > 0
+    object_from_hand[:, :3, 3] -= (is_far * heights.min(axis=1).clip(max=0))[:, None] * grip.up
+    skin_object = transform_points(object_from_hand, vertices)
 
-    grip = take_hold(rng, trial.grasp_id, shape, hand_scale)
-    # The hand arrives before it closes, so that no finger sweeps through the object.
-    away = np.clip(1 - frames / _ARRIVAL_FRAME, 0, 1) ** 2
-    openness = np.interp(frames, (0, _ARRIVAL_FRAME - 1, _CLOSED_FRAME), (0.95, 0.8, 0))
-    mano_pose = as_stored(
-        grip.mano_pose + openness * (hand.OPEN_POSE - grip.mano_pose) + sway(0.015, 45)
-    )
-    posed = hand.pose_hand(mano_pose)
-
-    heading = rotation_from_axis_angle(np.array([0, rng.uniform(-np.pi, np.pi), 0]))
-    roll = rotation_from_axis_angle(np.array([rng.uniform(-2.0, 0.3), 0, 0]))
-    turned = _WORLD_FROM_LEVEL_HAND @ heading @ roll @ rotation_from_axis_angle(sway(0.4, 3))
-    root_axis_angle = as_stored(axis_angle_from_rotation(turned))
-    rotation = rotation_from_axis_angle(root_axis_angle)
-    palm_world_cm = STAGE_WORLD_CM + rng.uniform(-3, 3, 3) + sway(3.0, 3)
-    wrist_world_cm = palm_world_cm - hand_scale * rotation @ hand.PALM_CENTRE_CM
-    world_from_hand = affine(hand_scale * rotation, wrist_world_cm)
-    world_from_capsule = world_from_hand[:, None] @ posed.hand_from_capsule
-
-    holder_world_cm = wrist_world_cm + _REACH_CM * away * (rotation @ OUT_OF_PALM)
-    world_from_object = as_stored(affine(rotation, holder_world_cm) @ grip.hand_from_object)
-    object_from_capsule = np.linalg.inv(world_from_object)[:, None] @ world_from_capsule
-
+    carried = np.concatenate([model.solid.vertices, grip.held.points(hand)])
+    table_from_object = _carry(table_from_resting, grip, carried, frames, trial.timeline, rng)
+    world_from_object = as_stored(WORLD_FROM_TABLE @ table_from_object)
+    placed = world_from_object @ object_from_hand[state]
+    root_axis_angle = as_stored(axis_angle_from_rotation(placed[:, :3, :3]))
+    world_from_hand = affine(rotation_from_axis_angle(root_axis_angle), as_stored(placed[:, :3, 3]))
     return Motion(
         root_axis_angle=root_axis_angle,
-        mano_pose=mano_pose,
-        mano_betas=as_stored(rng.normal(0, 0.3, 10) + sway(0.05, 10)),
-        joints_world_cm=as_stored(transform_points(world_from_hand, posed.joints_cm)),
-        world_from_capsule=world_from_capsule,
+        mano_pose=pose[state],
+        joints_world_cm=as_stored(transform_points(world_from_hand, joints[state])),
+        vertices_world_cm=transform_points(world_from_hand, vertices[state]),
         world_from_object=world_from_object,
-        contact=as_stored(_contact(shape, hand.surface_points(object_from_capsule))),
+        contact=as_stored(_contact(model, skin_object))[state],
+        grip=grip,
+        table_from_resting=table_from_resting,
     )
 
 
-def _contact(shape: Shape, skin_object_cm: Floats) -> Floats:
-    """Score (T, 778, 3) points by closeness, normalised per instant as HOGraspNet does."""
-    squared_cm2 = shape.signed_distance(np.moveaxis(skin_object_cm, -1, 0)) ** 2
-    near = (squared_cm2 > 0) & (squared_cm2 < _CONTACT_CUT_OFF_CM2)
-    farthest_cm2 = squared_cm2.max(axis=1, keepdims=True, where=near, initial=1e-12)
-    return np.where(near, 1 - squared_cm2 / farthest_cm2, 0.0)
+def _resting_pose(trial: Trial, model: Model, grip: Grip, rng: np.random.Generator) -> Floats:
+    """Stand the object so that the forearm points roughly at the shoulder."""
+    place = np.append(trial.place_table_cm + rng.uniform(-4, 4, 2), 0)
+    swing = rotation_from_axis_angle(rng.uniform(-0.55, 0.55) * _UP)
+    towards_shoulder = swing @ (SHOULDER_TABLE_CM - place)
+    rotation = frame(_UP, towards_shoulder) @ frame(grip.up, _backwards(grip)).T
+    palm = rotation @ (grip.held.rotation @ _PALM_HAND_CM + grip.held.wrist)
+    height = -(model.solid.vertices @ grip.up).min()
+    if not SITES[trial.object_id][trial.grasp_id].on_table:
+        hands = [each.points(trial.subject.hand) for each in (grip.held, grip.opened)]
+        height = max(height, -(np.concatenate(hands) @ grip.up).min()) + rng.uniform(1, 3)
+    return affine(rotation, place + np.append(-palm[:2], height))
+
+
+def _backwards(grip: Grip) -> Floats:
+    """Return the level direction towards the elbow. A wrist that is held high bends back."""
+    along, dorsal, _ = grip.held.rotation.T
+    level: Floats = frame(grip.up, along + max(along @ grip.up, 0) * dorsal)[:, 1]
+    return level
+
+
+def _frames_from_hold(frames: Indices, timeline: Timeline) -> Indices:
+    return abs(frames - frames.clip(timeline.closed, timeline.opening))
+
+
+def _distinct_frames(frames: Indices, timeline: Timeline) -> tuple[Indices, Indices]:
+    """Return the frames that differ in the object's frame, and which of them each frame is like."""
+    first_like = timeline.closed + (frames - timeline.closed) % _TREMOR_FRAMES
+    is_held = _frames_from_hold(frames, timeline) == 0
+    return np.unique(np.where(is_held, first_like, frames), return_inverse=True)
+
+
+def _approach(
+    grip: Grip, frames: Indices, timeline: Timeline, rng: np.random.Generator
+) -> _Approach:
+    """The hand arrives open and then closes, so that no finger sweeps through the object."""
+    held, opened = grip.held, grip.opened
+    leaving = (frames > timeline.opening).astype(int)
+    steps = _frames_from_hold(frames, timeline)[:, None]
+    lengths = np.array([timeline.closed, timeline.end - timeline.opening])[leaving, None]
+    openness = np.sin(np.minimum(steps / _CLOSING_FRAMES, 1) * np.pi / 2)
+    away = _ease((steps - _CLOSING_FRAMES + 1) / (lengths - _CLOSING_FRAMES + 2))
+    # First straight out, and only once clear of the object, off towards the body.
+    free = np.clip((away - 0.3) / 0.7, 0, 1) ** 1.5
+    beyond = rng.uniform(8, 16, (2, 1)) * _backwards(grip) + rng.uniform(1, 7, (2, 1)) * grip.up
+    beyond += rng.uniform(-6, 6, (2, 1)) * np.cross(grip.up, _backwards(grip))
+    loose_angles = RELAXED + rng.normal(0, 0.06, (2, len(RELAXED))) + rng.uniform(-0.1, 0.2, (2, 1))
+    loose_turn = rng.normal(0, (0.35, 0.15, 0.15), (2, 3))
+
+    beat = frames % _TREMOR_FRAMES
+    angles = held.angles + openness * (opened.angles - held.angles)
+    angles += free * (loose_angles[leaving] - angles)
+    angles += rng.normal(0, _TREMOR_RADIANS, (_TREMOR_FRAMES, len(RELAXED)))[beat]
+    wrist = held.wrist + openness * (opened.wrist - held.wrist)
+    wrist += _WAY_OUT_CM * np.sin(away * np.pi / 2) * grip.way_out + free * beyond[leaving]
+    wrist += rng.normal(0, _TREMOR_CM, (_TREMOR_FRAMES, 3)).clip(-0.05, 0.05)[beat]
+    turn = openness * axis_angle_from_rotation(held.rotation.T @ opened.rotation)
+    rotation = held.rotation @ rotation_from_axis_angle(turn + free * loose_turn[leaving])
+    return _Approach(np.clip(angles, LOWEST, HIGHEST), affine(rotation, wrist))
+
+
+def _carry(
+    table_from_resting: Floats,
+    grip: Grip,
+    carried_object_cm: Floats,
+    frames: Indices,
+    timeline: Timeline,
+    rng: np.random.Generator,
+) -> Floats:
+    """Return (T, 4, 4) poses of the object, which is lifted before it is moved or turned."""
+    into_hold = np.minimum(frames - timeline.closed, timeline.opening - frames)[:, None] - 1
+    lifted, roaming = _ease(into_hold / _LIFTING_FRAMES), _ease((into_hold - 3) / _EASING_FRAMES)
+
+    def sway(*amplitudes: float) -> Floats:
+        turns = rng.uniform(0.12, 0.35, 3) * frames[:, None] / FRAMES_PER_SECOND + rng.random(3)
+        return np.sin(2 * np.pi * turns) * amplitudes
+
+    table_from_hand = table_from_resting @ affine(grip.held.rotation, grip.held.wrist)
+    hand_axes, palm = table_from_hand[:3, :3], table_from_hand[:3] @ np.append(_PALM_HAND_CM, 1)
+    # The forearm rolls about its neutral position, which has the thumb upwards.
+    to_neutral = np.arctan2(-hand_axes[2, 1], hand_axes[2, 2] + 0.2)
+    turn_hand = np.array([rng.uniform(0.2, 1) * to_neutral, 0, 0]) + sway(0.8, 0.3, 0.4)
+    turn = rotation_from_axis_angle(roaming * turn_hand @ hand_axes.T)
+    shift = roaming * (rng.uniform(-4, 4, 3) * (1, 1, 0) + sway(6, 9, 3))
+    shift += lifted * max(rng.uniform(13, 24) - palm[2], 5) * _UP
+    poses = affine(turn, palm + shift - turn @ palm) @ table_from_resting
+
+    lowest = (poses[:, 2, :3] @ carried_object_cm.T).min(axis=1) + poses[:, 2, 3]
+    resting = transform_points(table_from_resting, carried_object_cm)[:, 2].min()
+    poses[:, 2, 3] += np.maximum(resting + 4 * lifted[:, 0] - lowest, 0)
+    return poses
+
+
+def _ease(share: Floats) -> Floats:
+    """Go from 0 to 1 with the least jerk, as an arm does."""
+    share = np.clip(share, 0, 1)
+    return share**3 * (10 - 15 * share + 6 * share**2)
+
+
+def _contact(model: Model, skin_object_cm: Floats) -> Floats:
+    corners = model.solid.vertices.min(axis=0), model.solid.vertices.max(axis=0)
+    # The distance to the bounding box serves wherever even that is past the cut-off.
+    distance_m = np.linalg.norm(skin_object_cm - skin_object_cm.clip(*corners), axis=-1) / 100
+    near = distance_m < CUT_OFF_M
+    if near.any():
+        distance_m[near] = model.surface.signed_distance(skin_object_cm[near]) / 100
+    return closeness(distance_m)

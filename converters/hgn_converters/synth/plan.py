@@ -1,11 +1,15 @@
 """Which subjects, sequences, trials, frames and cameras a capture has."""
 
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 
 from hgn_converters.hograspnet.facts import CAMERAS, OBJECTS, S3_TEST_OBJECTS, S4_TEST_GRASPS
+from hgn_converters.synth.people import Subject
 from hgn_converters.synth.rig import DATES
+from hgn_converters.synth.timeline import Timeline, plan_timeline
+from hograspnet_io.geometry import Floats
 
 # Protocol S1 trains on the first, tests on the second and validates on the third.
 _LEADING_SUBJECTS = (1, 74, 10)
@@ -17,33 +21,36 @@ _SEQUENCES_BY_TRIALS = (3, 66, 2, 23)
 _TRIALS_BY_CAMERAS = (4, 5, 21, 203)
 _INSTANTS_BY_CAMERAS = (1747, 1227, 996, 1542)
 _VIEWS_PER_CAMERA = np.array([4158, 3435, 2454, 3310])
-_REPEATED_PAIR_SHARE = 17 / 94
+_REPEATED_PAIRS = 17
+_REPEATED_PAIR_SHARE = _REPEATED_PAIRS / 94
 _IRREGULAR_NUMBERING_SHARE = 0.3
-_FRAME_STEPS = (1, 1, 1, 1, 2, 2, 3, 5)
+
+MOST_SEQUENCES = len(PAIRS) + _REPEATED_PAIRS
+# The corners of the part of the table that is within reach, and in view of every camera.
+_PLACES_TABLE_CM = ((-20, -26), (2, 12))
 
 
-@dataclass(frozen=True)
-class Subject:
-    """A made-up participant. Their hand is the rest hand times `10 / mano_scale`."""
-
-    id: int
-    age: int
-    sex: str
-    height_cm: float
-    mano_scale: float
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
-    """One take. `cameras_by_frame` names, in frame order, the cameras that kept each instant."""
+    """One take. `cameras_by_frame` names, in frame order, the cameras that kept each instant.
+
+    The trials of a sequence share `room_seed`, and the (2,) place near which the object rests.
+    """
 
     subject: Subject
     date: str
     object_id: int
     grasp_id: int
     number: int
+    timeline: Timeline
     cameras_by_frame: dict[int, tuple[str, ...]]
+    place_table_cm: Floats
+    room_seed: int
     motion_seed: int
+
+    @property
+    def views(self) -> int:
+        return sum(map(len, self.cameras_by_frame.values()))
 
     @property
     def folder(self) -> str:
@@ -53,35 +60,31 @@ class Trial:
         )
 
 
-def plan_subject(seed: int, subject_id: int) -> Subject:
-    """Make up a participant."""
-    rng = np.random.default_rng([seed, subject_id, 0])
-    stature = rng.random()
-    return Subject(
-        id=subject_id,
-        age=int(rng.integers(10, 75)),
-        sex="FM"[rng.integers(2)],
-        height_cm=round(150 + 38 * stature, 1),
-        mano_scale=float(np.float32(9.6 - 1.8 * stature)),
-    )
-
-
-def plan_trials(seed: int, subject: Subject, sequences: int, max_frames: int) -> list[Trial]:
-    """List a subject's trials, in `sequences` folders, with at most `max_frames` instants each."""
+def plan_sequences(seed: int, subject: Subject, count: int, max_frames: int) -> list[list[Trial]]:
+    """List the trials of each of a subject's sequences, with at most `max_frames` instants each."""
     rng = np.random.default_rng([seed, subject.id, 1])
-    return [
-        Trial(
-            subject=subject,
-            date=date,
-            object_id=object_id,
-            grasp_id=grasp_id,
-            number=number,
-            cameras_by_frame=_cameras_by_frame(rng, max_frames),
-            motion_seed=int(rng.integers(2**63)),
-        )
-        for date, object_id, grasp_id in _sequences(rng, sequences)
-        for number in _trial_numbers(rng)
-    ]
+    sequences = []
+    for date, object_id, grasp_id in _sequences(rng, count):
+        place, room_seed = rng.uniform(*_PLACES_TABLE_CM), int(rng.integers(2**63))
+        trials = []
+        for number in _trial_numbers(rng):
+            instants = int(rng.integers(max(max_frames // 3, 1), max_frames + 1))
+            timeline, frames = plan_timeline(rng, instants)
+            trial = Trial(
+                subject=subject,
+                date=date,
+                object_id=object_id,
+                grasp_id=grasp_id,
+                number=number,
+                timeline=timeline,
+                cameras_by_frame=_cameras_by_frame(rng, frames),
+                place_table_cm=place,
+                room_seed=room_seed,
+                motion_seed=int(rng.integers(2**63)),
+            )
+            trials.append(trial)
+        sequences.append(trials)
+    return sequences
 
 
 def _sequences(rng: np.random.Generator, count: int) -> list[tuple[str, int, int]]:
@@ -102,16 +105,18 @@ def _sequences(rng: np.random.Generator, count: int) -> list[tuple[str, int, int
         held_out_by(s3=False, s4=True)[0],
         ordinary[1],
     ]
-    fresh = iter(leading + [pair for pair in shuffled if pair not in leading])
+    fresh = deque(leading + [pair for pair in shuffled if pair not in leading])
 
     sequences: list[tuple[str, int, int]] = []
     recorded_once: list[tuple[int, tuple[int, int]]] = []
     while len(sequences) < count:
-        if len(sequences) >= len(leading) and recorded_once and rng.random() < _REPEATED_PAIR_SHARE:
+        repeats = len(sequences) + len(fresh) - len(PAIRS)
+        may_repeat = len(sequences) >= len(leading) and recorded_once and repeats < _REPEATED_PAIRS
+        if not fresh or (may_repeat and rng.random() < _REPEATED_PAIR_SHARE):
             first_day, pair = recorded_once.pop(rng.integers(len(recorded_once)))
             day = (first_day + 1) % len(DATES)
         else:
-            day, pair = int(rng.integers(len(DATES))), next(fresh)
+            day, pair = int(rng.integers(len(DATES))), fresh.popleft()
             recorded_once.append((day, pair))
         sequences.append((DATES[day], *pair))
     return sequences
@@ -123,15 +128,14 @@ def _trial_numbers(rng: np.random.Generator) -> list[int]:
     return [number for number in range(count + 1) if number != discarded]
 
 
-def _cameras_by_frame(rng: np.random.Generator, max_frames: int) -> dict[int, tuple[str, ...]]:
+def _cameras_by_frame(rng: np.random.Generator, frames: list[int]) -> dict[int, tuple[str, ...]]:
     recording = rng.permutation(len(CAMERAS))[: _one_to_four(rng, _TRIALS_BY_CAMERAS)]
-    instants = rng.integers(max(max_frames // 3, 1), max_frames + 1)
     cameras_by_frame = {}
-    for frame in np.cumsum(rng.choice(_FRAME_STEPS, instants)) - 1:
+    for frame in frames:
         # Sorting exponential waits samples without replacement, by weight.
         waits = rng.exponential(1 / _VIEWS_PER_CAMERA[recording])
         kept = recording[waits.argsort()[: _one_to_four(rng, _INSTANTS_BY_CAMERAS)]]
-        cameras_by_frame[int(frame)] = tuple(CAMERAS[index] for index in sorted(kept))
+        cameras_by_frame[frame] = tuple(CAMERAS[index] for index in sorted(kept))
     return cameras_by_frame
 
 

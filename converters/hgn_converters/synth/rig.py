@@ -1,4 +1,4 @@
-"""HOGraspNet's four cameras, and how their calibration drifts."""
+"""HOGraspNet's four cameras, how their calibration drifts, and the table they face."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -13,8 +13,15 @@ CALIBRATION_ERROR_PX = {"230905": 0.75, "230907": 0.875, "231023": 0.625}
 DATES = tuple(CALIBRATION_ERROR_PX)
 
 # Where the four optical axes nearly meet, and the direction square to all four image rows.
-STAGE_WORLD_CM = np.array([0.0, 0.0, 70.0])
-DOWN_WORLD = np.array([0.0, 0.741, 0.6715])
+_STAGE_WORLD_CM = np.array([0.0, 0.0, 70.0])
+_UP_WORLD = -np.array([0.0, 0.741, 0.6715]) / np.hypot(0.741, 0.6715)
+_LEFT_WORLD = np.array([-1.0, 0.0, 0.0])
+# The table's frame has x away from the person, y to their left and z up, from below the stage.
+WORLD_FROM_TABLE = affine(
+    np.stack([np.cross(_LEFT_WORLD, _UP_WORLD), _LEFT_WORLD, _UP_WORLD], axis=1),
+    _STAGE_WORLD_CM - 16 * _UP_WORLD,
+)
+SHOULDER_TABLE_CM = np.array([-60.0, -19.0, 34.0])
 
 # Measured on 231023. The 3x3 blocks are not rotations, and must not be made so.
 _FX_FY_CX_CY = {
@@ -76,6 +83,13 @@ def camera_for(name: str, date: str, trial: int) -> Camera:
     if date == "231023":
         return _calibrated(name, _MEASURED)
     return _calibrated(name, _SECOND if date == "230907" and trial > 0 else _FIRST)
+
+
+def camera_places_table_cm() -> Floats:
+    """Return the (4, 3) positions of the cameras."""
+    poses = [_calibrated(name, _MEASURED).camera_from_world for name in CAMERAS]
+    places: Floats = np.linalg.inv(poses @ WORLD_FROM_TABLE)[:, :3, 3]
+    return places
 
 
 @cache

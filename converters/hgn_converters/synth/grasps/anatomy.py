@@ -40,6 +40,11 @@ class Hand(NamedTuple):
         vertices, joints = load_model("builtin")(mano_pose, self.betas)
         return 100 * self.scale * vertices, 100 * self.scale * joints
 
+    def length_cm(self) -> float:
+        """Measure from the wrist to the tip of the straight middle finger."""
+        joints = self.posed_cm(np.zeros(45))[1][[0, 9, 10, 11, 12]]
+        return float(np.linalg.norm(np.diff(joints, axis=0), axis=1).sum())
+
 
 AVERAGE_HAND = Hand(np.zeros(10), 0.92)
 

@@ -44,7 +44,10 @@ _PALM_PATCHES = {
     "heel": ((17, 0.45), (17, 0.65), (17, 0.85)),
     "thenar": ((1, 0.9), (2, 0.75), (2, 0.9)),
 }
-_SPOT_WIDTH_CM = 0.3
+_MIX_WIDTH_CM = 0.45
+_BONE_STARTS = [1 + 4 * finger + part for finger in range(5) for part in range(3)]
+_PALM_SHARES = (0.4, 0.6, 0.8, 0.95)
+_BALL_SHIFTS_CM = np.array([(0, y, z) for y in np.arange(-7, 2) for z in range(-3, 4)]) / 9
 _BALL_SHARES = ((0.4, 0.7), (0.0, 0.33, 0.66), (0.0, 0.35, 0.68))
 
 
@@ -53,7 +56,7 @@ class Probes:
     """P points: the model's vertices, then the balls, then the patches' spots.
 
     Attributes:
-        mixes: (P - 778, 799) weights of vertices and joints that give the balls and spots.
+        mixes: (P - 778, 778) weights of the vertices that give the balls and spots.
         radii: (P,) for the average hand; zero on the skin.
         follows: (P, 22) share of each angle's turn that a point makes.
         finger: (P,) index into `FINGERS`, or `PALM`.
@@ -73,7 +76,7 @@ class Probes:
     def place(self, hand: Hand, angles: Floats) -> tuple[Floats, Floats]:
         """Return (P, 3) points, and the (22, 3) joints that the angles turn about."""
         vertices, joints = hand.posed_cm(mano_pose(angles))
-        points = np.concatenate([vertices, self.mixes @ np.concatenate([vertices, joints])])
+        points = np.concatenate([vertices, self.mixes @ vertices])
         return points, joints[1 + 4 * FINGER_OF_ANGLE + JOINT_OF_ANGLE]
 
     def spots(self, names: tuple[str, ...]) -> Indices:
@@ -90,48 +93,64 @@ def probes() -> Probes:
     skin_finger[BONES] = np.arange(5)[:, None]
     skin_finger = skin_finger[model.weights.argmax(axis=1)]
 
-    # A ball is a share of the way from one joint to another, and moves with one bone.
+    # A ball is a share of the way from one joint to another.
     balls = [
-        (1 + 4 * finger + part, 2 + 4 * finger + part, share, BONES[finger, part], finger)
+        (1 + 4 * finger + part, 2 + 4 * finger + part, share, finger, rest_frames()[finger, part])
         for finger in range(5)
         for part, shares in enumerate(_BALL_SHARES)
         for share in shares
     ]
-    balls += [(0, end, share, 0, PALM) for end in (5, 9, 13, 17) for share in (0.4, 0.6, 0.8, 0.95)]
-    starts, ends, shares, bones, ball_finger = map(np.array, zip(*balls, strict=True))
-    of_joints = (1 - shares[:, None]) * np.eye(21)[starts] + shares[:, None] * np.eye(21)[ends]
-    centres = of_joints @ joints
-    radii = -surface.signed_distance(centres)
+    balls += [(0, end, share, PALM, np.eye(3)) for end in (5, 9, 13, 17) for share in _PALM_SHARES]
+    starts, ends, shares, ball_finger, frames = map(np.array, zip(*balls, strict=True))
+    on_bone = joints[starts] + shares[:, None] * (joints[ends] - joints[starts])
+    # Bones run just under the back of a finger, so each ball moves to where it can be largest.
+    tried = on_bone[:, None] + _BALL_SHIFTS_CM @ frames.swapaxes(1, 2)
+    depths = -surface.signed_distance(tried)
+    centres, radii = tried[np.arange(len(tried)), depths.argmax(axis=1)], depths.max(axis=1)
 
-    names, inside, outwards = _patch_rays(joints)
-    steps = inside[:, None] + np.linspace(0, 3, 31)[:, None] * outwards[:, None]
-    on_skin = steps[np.arange(len(steps)), (surface.signed_distance(steps) > 0).argmax(axis=1)]
-    nearness = np.exp(-((on_skin[:, None] - vertices) ** 2).sum(axis=2) / _SPOT_WIDTH_CM**2 / 2)
-    of_vertices = nearness / nearness.sum(axis=1, keepdims=True)
+    to_core = [(centres - on_bone)[starts == joint].mean(axis=0) for joint in _BONE_STARTS]
+    names, inside, outwards = _patch_rays(joints, np.reshape(to_core, (5, 3, 3)))
+    steps = inside[:, None] + np.linspace(0, 3, 21)[:, None] * outwards[:, None]
+    spots = steps[np.arange(len(steps)), (surface.signed_distance(steps) > 0).argmax(axis=1)]
+    spots = surface.nearest(spots).point
+    mixes = _mixes(vertices, np.concatenate([centres, spots]), np.pad(radii, (0, len(spots))))
 
-    weights = np.concatenate([model.weights, np.eye(16)[bones], of_vertices @ model.weights])
+    weights = np.concatenate([model.weights, mixes @ model.weights])
     beyond = weights[:, BONES[:, ::-1]].cumsum(axis=2)[..., ::-1]
     first_spot = len(vertices) + len(balls)
     gaps = np.linalg.norm(centres[:, None] - centres, axis=2) - radii[:, None] - radii
+    spot_finger = skin_finger[mixes[len(balls) :].argmax(axis=1)]
     return Probes(
-        mixes=np.concatenate(
-            [np.pad(of_joints, ((0, 0), (len(vertices), 0))), np.pad(of_vertices, ((0, 0), (0, 21)))]
-        ),
-        radii=np.pad(radii, (len(vertices), len(on_skin))),
+        mixes=mixes,
+        radii=np.pad(radii, (len(vertices), len(spots))),
         follows=beyond[:, FINGER_OF_ANGLE, JOINT_OF_ANGLE],
-        finger=np.concatenate([skin_finger, ball_finger, skin_finger[nearness.argmax(axis=1)]]),
+        finger=np.concatenate([skin_finger, ball_finger, spot_finger]),
         is_solid=np.arange(len(weights)) < first_spot,
         patches={name: first_spot + 3 * row + np.arange(3) for row, name in enumerate(names)},
-        rivals=len(vertices) + np.argwhere((ball_finger[:, None] < ball_finger) & (gaps > 0.3)),
+        rivals=len(vertices) + np.argwhere((ball_finger[:, None] < ball_finger) & (gaps > 0.4)),
     )
 
 
-def _patch_rays(joints: Floats) -> tuple[list[str], Floats, Floats]:
+def _mixes(vertices: Floats, points: Floats, depths: Floats) -> Floats:
+    """Return (N, V) weights of the vertices about each point, whose mean is that point."""
+    offsets = vertices - points[:, None]
+    beyond_skin = np.linalg.norm(offsets, axis=2) - depths[:, None]
+    weights = np.exp(-((beyond_skin / _MIX_WIDTH_CM) ** 2))
+    weights /= weights.sum(axis=1, keepdims=True)
+    mean = weights[:, None] @ offsets
+    spread = offsets - mean
+    covariance = spread.swapaxes(1, 2) @ (weights[..., None] * spread) + 0.01 * np.eye(3)
+    lean = spread @ np.linalg.solve(covariance, mean.swapaxes(1, 2))
+    mixes: Floats = weights * (1 - lean[..., 0])
+    return mixes
+
+
+def _patch_rays(joints: Floats, to_core: Floats) -> tuple[list[str], Floats, Floats]:
     """Name the patches, and give each spot a point inside the hand and a direction to the skin."""
     names, inside, outwards = [], [], []
     for finger, finger_name in enumerate(FINGERS):
         for name, (part, shares, side) in _FINGER_PATCHES.items():
-            start, end = joints[1 + 4 * finger + part :][:2]
+            start, end = joints[1 + 4 * finger + part :][:2] + to_core[finger, part]
             names.append(f"{finger_name} {name}")
             inside += [start + share * (end - start) for share in shares]
             outwards += [rest_frames()[finger, part] @ side] * 3

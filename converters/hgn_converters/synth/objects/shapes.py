@@ -216,3 +216,12 @@ SHAPES: dict[str, Callable[[], Solid]] = {
     "foldable_phone": lambda: block((8.5, 7.2, 1.6), 0.8, 0.3),
     "cardboard_box": lambda: block((9.5, 6.8, 4.6), 0.15, 0.08),
 }
+_ROUND = {4, 5, 6, 8, 15, 16, 19, 22, 23}
+_SAME_AFTER_HALF_A_TURN = {1, 2, 17, 18, 20, 24, 27, 29, 30}
+
+
+def symmetric_turn(object_id: int, rng: np.random.Generator) -> float:
+    """Draw a turn about z that changes how an object looks, and not its shape."""
+    if object_id in _ROUND:
+        return rng.uniform(0, 2 * np.pi)
+    return np.pi * int(rng.integers(2)) if object_id in _SAME_AFTER_HALF_A_TURN else 0.0

@@ -90,13 +90,17 @@ def skin(rings: Floats) -> Solid:
         rings = np.concatenate([poles[:1], rings, poles[1:]])
     # Welding equal points closes poles and seams, and leaves some faces with no area.
     vertices, ids = np.unique(rings.reshape(-1, 3).round(4) + 0.0, axis=0, return_inverse=True)
-    here = ids.reshape(rings.shape[:2])
-    ahead = np.roll(here, -1, axis=1)
-    corners = [here[:-1], ahead[:-1], ahead[1:], here[:-1], ahead[1:], here[1:]]
-    faces = np.stack(corners, axis=-1).reshape(-1, 3)
+    faces = ring_faces(ids.reshape(rings.shape[:2]))
     faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
     inside_out = np.linalg.det(vertices[faces]).sum() < 0
     return Solid(vertices, faces[:, ::-1].copy() if inside_out else faces)
+
+
+def ring_faces(ids: Indices) -> Indices:
+    """Return the triangles between (R, S) rings of vertices."""
+    ahead = np.roll(ids, -1, axis=1)
+    corners = [ids[:-1], ahead[:-1], ahead[1:], ids[:-1], ahead[1:], ids[1:]]
+    return np.stack(corners, axis=-1).reshape(-1, 3)
 
 
 def _sections(half_widths: Floats, corner: float, steps: int) -> Floats:
