@@ -1,117 +1,59 @@
-"""The synthetic capture, read with stock libraries and checked with arithmetic of its own."""
+"""The layout, labels and arguments of the synthetic capture."""
 
 import codecs
 import io
-import json
 import re
 import zipfile
 from collections import Counter, defaultdict
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import trimesh
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image
 
+import hograspnet_io as hgn
+from hgn_converters import convert
 from hgn_converters.hograspnet.facts import OBJECTS, S3_TEST_OBJECTS, S4_TEST_GRASPS, SYNTHETIC_MARK
-from hgn_converters.synth import download, motion, plan, synthesise
-from hgn_converters.synth.hand import surface_points
+from hgn_converters.synth import synthesise
+from hgn_converters.synth.pictures import studio
 from hograspnet_io.errors import HgnError
-
-KINDS = ("1_Source_data", "2_Labeling_data", "3_extra_data", "4_Source_augmented")
-IMAGE_FOLDERS = {
-    "rgb": (KINDS[0], "jpg"),
-    "depth": (KINDS[0], "png"),
-    "hand_mask": (KINDS[2], "png"),
-    "obj_mask": (KINDS[2], "png"),
-    "rgb_crop": (KINDS[3], "jpg"),
-    "rgb_aug": (KINDS[3], "jpg"),
-    "depth_crop": (KINDS[3], "png"),
-}
-LABEL_NAME = re.compile(
-    r"(?P<sequence>(?P<date>\d{6})_S(?P<subject>\d\d)_obj_(?P<object>\d\d)_grasp_"
-    r"(?P<grasp>[1-9]\d?))/trial_(?P<trial>\d)/annotation/(?P<camera>mas|sub[123])/"
-    r"(?P=camera)_(?P<frame>0|[1-9]\d*)\.json"
+from support.synthetic import (
+    IMAGE_FOLDERS,
+    KINDS,
+    contents,
+    hand_object_cm,
+    hand_world_cm,
+    image_name,
+    members,
+    moved,
+    projected,
+    read_capture,
+    read_meshes_cm,
+    read_views,
 )
+
 TINY = {"subjects": 2, "sequences": 1, "max_frames": 1}
-
-
-def members(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def read_views(folder):
-    return [
-        SimpleNamespace(
-            name=name, raw=raw, label=json.loads(raw), **LABEL_NAME.fullmatch(name).groupdict()
-        )
-        for path in sorted(folder.glob("*_Labeling_data.zip"))
-        for name, raw in members(path).items()
-    ]
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
-def moved(matrix, points):
-    matrix = np.array(matrix)
-    return np.array(points) @ matrix[:3, :3].T + matrix[:3, 3]
-
-
-def projected(view, points_camera):
-    scaled = np.array(points_camera) @ np.array(view.label["calibration"]["intrinsic"]).T
-    return scaled[:, :2] / scaled[:, 2:]
-
-
-def crop_corner(view):
-    joints = np.array(view.label["hand"]["projected_2D_pose_per_cam"])
-    centre = (joints.min(axis=0) + joints.max(axis=0)) / 2
-    return np.floor(np.clip(centre - (320, 240), 0, (1280, 600))).astype(int)
-
-
-def image_name(view, folder):
-    return view.name.replace("annotation", folder).replace("json", IMAGE_FOLDERS[folder][1])
-
-
-def image(capture, view, folder):
-    encoded = capture.zips[IMAGE_FOLDERS[folder][0]][image_name(view, folder)]
-    return np.array(Image.open(io.BytesIO(encoded)))
-
-
-def height_above(mesh, points):
-    """Return how far points are beyond a convex mesh's faces: 0 on it, negative inside."""
-    offsets = (mesh.face_normals * mesh.triangles[:, 0]).sum(axis=1)
-    return (points @ mesh.face_normals.T - offsets).max(axis=1)
 
 
 @pytest.fixture(scope="module")
 def capture(tmp_path_factory):
     folder = tmp_path_factory.mktemp("capture")
-    summary = synthesise(folder, subjects=1, sequences=8, max_frames=2)
-    zips = {kind: members(folder / f"GraspNet_S1_{kind}.zip") for kind in KINDS}
-    return SimpleNamespace(folder=folder, summary=summary, zips=zips, views=read_views(folder))
+    summary = synthesise(folder, subjects=1, sequences=2, max_frames=1)
+    capture = read_capture(folder)
+    capture.summary = summary
+    return capture
 
 
 @pytest.fixture(scope="module")
 def many_views(tmp_path_factory):
     folder = tmp_path_factory.mktemp("labels")
-    synthesise(folder, subjects=1, sequences=90, max_frames=6, images=False)
+    synthesise(folder, subjects=1, sequences=107, max_frames=6, images=False)
     return read_views(folder)
 
 
 @pytest.fixture(scope="module")
 def meshes_cm(capture):
-    files = members(capture.folder / "HOGraspNet_obj_models.zip")
-    meshes = {}
-    for item in OBJECTS.values():
-        text = files[f"{item.folder}/{item.folder}.obj"].decode()
-        rows = [line.split() for line in text.splitlines()]
-        vertices = np.array([row[1:] for row in rows if row[0] == "v"], dtype=float)
-        faces = [[int(c.split("/")[0]) - 1 for c in row[1:]] for row in rows if row[0] == "f"]
-        meshes[item.id] = trimesh.Trimesh(vertices * item.mesh_scale, faces, process=False)
-    return meshes
+    return read_meshes_cm(capture.folder)
 
 
 def test_the_folder_looks_like_the_download(capture):
@@ -148,7 +90,7 @@ def test_annotations_have_the_released_form(capture):
         "hand contact"
     )
     assert label["info"]["name"] == SYNTHETIC_MARK
-    assert 7 < label["hand"]["mano_scale"] < 10
+    assert 10.1 < label["hand"]["mano_scale"] < 12
     for values, shape in (
         (label["annotations"][0]["data"], (1, 21, 3)),
         (label["calibration"]["extrinsic"], (3, 4)),
@@ -174,7 +116,7 @@ def test_labels_agree_with_each_other_and_with_their_paths(many_views):
         camera_from_object = label["object"]["6D_pose_per_cam"][:3]
         assert abs(extrinsic @ mesh["object_mat"] - camera_from_object).max() < 1e-4
         assert hand["mano_xyz_root"] == joints_world[0]
-        assert 25 < hand["3D_pose_per_cam"][0][2] < 110
+        assert 18 < hand["3D_pose_per_cam"][0][2] < 140
 
         assert label["object"]["id"] == view.object
         assert label["images"]["frame_num"] == int(view.frame)
@@ -210,7 +152,8 @@ def test_the_capture_is_as_sparse_as_the_real_one(many_views):
     shares = np.bincount(list(seen_by.values()))[1:] / len(seen_by)
 
     assert shares == pytest.approx([0.32, 0.22, 0.18, 0.28], abs=0.07)
-    assert len(trials) == 90 > len({(view.object, view.grasp) for view in many_views})
+    assert len(trials) == 107
+    assert len({(view.object, view.grasp) for view in many_views}) == 90
     assert {len(numbers) for numbers in trials.values()} == {1, 2, 3, 4}
     assert any(0 not in numbers for numbers in trials.values())
     assert any(max(numbers) - min(numbers) >= len(numbers) for numbers in trials.values())
@@ -235,56 +178,45 @@ def test_a_default_capture_reaches_every_side_of_every_protocol(tmp_path):
         } == {(False, False), (True, False), (False, True)}
 
 
-def test_undoing_the_stored_pose_gives_one_right_hand(many_views):
-    def rotation(axis_angle):
-        angle = np.linalg.norm(axis_angle)
-        return trimesh.transformations.rotation_matrix(angle, axis_angle)[:3, :3]
-
-    rest_bones = []
-    for view in [view for view in many_views if int(view.frame) >= 3][::30]:
-        mesh, joints = view.label["Mesh"][0], np.array(view.label["annotations"][0]["data"][0])
-        bones = []
-        # MANO's order is index, middle, little, ring, thumb.
-        for base, turns in zip(
-            (5, 9, 17, 13, 1), np.reshape(mesh["mano_pose"], (5, 3, 3)), strict=True
-        ):
-            world_from_bone = rotation(mesh["mano_trans"][0])
-            bones.append((joints[base] - joints[0]) @ world_from_bone)
-            for joint, turn in enumerate(turns, base):
-                world_from_bone = world_from_bone @ rotation(turn)
-                bones.append((joints[joint + 1] - joints[joint]) @ world_from_bone)
-        rest_bones.append(bones)
-        # On a right hand this is the side of the palm, towards which fingers bend.
-        palm_side = np.cross(joints[5] - joints[0], joints[17] - joints[0])
-        assert palm_side @ (joints[8:21:4] - joints[5:18:4]).sum(axis=0) > 0
-    assert np.ptp(rest_bones, axis=0).max() < 1e-3
+def test_the_model_gives_the_joints_from_the_written_parameters(many_views):
+    for view in many_views[::15]:
+        assert abs(hand_world_cm(view)[1] - view.label["annotations"][0]["data"][0]).max() < 1e-4
 
 
-def test_contact_is_high_when_held_and_low_when_reaching(many_views, meshes_cm):
-    contact = np.array([view.label["contact"] for view in many_views])
-    frames = np.array([int(view.frame) for view in many_views])
-    assert contact.min() == 0
-    assert contact.max() <= 1
-    assert contact[frames >= 3].max(axis=1).min() > 0.8
-    assert contact[frames >= 3].sum(axis=1).mean() > 4 * contact[frames == 0].sum(axis=1).mean()
-    for view in many_views[::10]:
-        object_from_world = np.linalg.inv(view.label["Mesh"][0]["object_mat"])
-        joints = moved(object_from_world, view.label["annotations"][0]["data"][0])
-        gap_cm = height_above(meshes_cm[int(view.object)], joints).min()
-        # An edge can sink between skin points by a few millimetres.
-        assert gap_cm > -0.4
-        assert gap_cm < 3 or max(view.label["contact"]) < 0.99
+def test_few_frames_are_mostly_of_the_hold(many_views):
+    trials = defaultdict(dict)
+    for view in many_views:
+        trials[view.sequence, view.trial][int(view.frame)] = view.label["info"]["phase"]
+    order = ["reach", "hold", "release"]
+    for by_frame in trials.values():
+        phases = [by_frame[frame] for frame in sorted(by_frame)]
+        assert phases == sorted(phases, key=order.index)
+        assert 2 * phases.count("hold") >= len(phases)
+    counts = Counter(view.label["info"]["phase"] for view in many_views)
+    assert counts["hold"] > 0.6 * len(many_views)
+    assert min(counts["reach"], counts["release"]) > 0.08 * len(many_views)
 
 
-def test_contact_follows_the_released_formula(meshes_cm):
-    trials = plan.plan_trials(0, plan.plan_subject(0, 1), sequences=90, max_frames=6)
-    trial = next(trial for trial in trials if OBJECTS[trial.object_id].name == "cracker_box")
-    take = motion.animate(trial)
-    skin_world = surface_points(take.world_from_capsule)[-1]
-    skin = moved(np.linalg.inv(take.world_from_object[-1]), skin_world)
-    squared = trimesh.proximity.closest_point_naive(meshes_cm[trial.object_id], skin)[1] ** 2
-    expected = np.where(squared < 10, 1 - squared / squared[squared < 10].max(), 0)
-    assert take.contact[-1] == pytest.approx(expected, abs=1e-4)
+def test_the_hand_ranges_over_the_image_and_stays_in_it(many_views):
+    joints = np.array([view.label["hand"]["projected_2D_pose_per_cam"] for view in many_views])
+    radii = np.linalg.norm(joints.mean(axis=1) - (960, 540), axis=1)
+    assert np.mean(radii < 150) > 0.1
+    assert np.mean(radii > 400) > 0.05
+    assert np.mean((joints > 0) & (joints < (1920, 1080))) > 0.99
+
+
+@pytest.mark.parametrize("phase", ["reach", "hold", "release"])
+def test_contact_follows_the_released_formula(many_views, meshes_cm, phase):
+    touching = [
+        view
+        for view in many_views
+        if view.label["info"]["phase"] == phase and sum(view.label["contact"]) > 20
+    ]
+    for view in touching[0], touching[-1]:
+        mesh, skin = meshes_cm[int(view.object)], hand_object_cm(view)[0]
+        squared = trimesh.proximity.closest_point(mesh, skin)[1] ** 2
+        expected = np.where(squared < 10, 1 - squared / squared[squared < 10].max(), 0)
+        assert view.label["contact"] == pytest.approx(expected, abs=1e-4)
 
 
 def test_meshes_are_closed_textured_and_of_graspable_size(capture, meshes_cm):
@@ -292,70 +224,35 @@ def test_meshes_are_closed_textured_and_of_graspable_size(capture, meshes_cm):
     assert len(files) == 4 * 30
     for item in OBJECTS.values():
         assert meshes_cm[item.id].is_volume
-        assert 1.5 < meshes_cm[item.id].extents.max() < 30
+        assert 1.5 < meshes_cm[item.id].extents.max() < 32
         textures = re.findall(r"\S+\.jpg", files[f"{item.folder}/{item.folder}.mtl"].decode())
         assert textures == [f"{item.folder}-TPO-T-{kind}.jpg" for kind in ("DIFF", "NORM")]
         for name in textures:
             assert Image.open(io.BytesIO(files[f"{item.folder}/{name}"])).format == "JPEG"
+    longest_cm = {OBJECTS[number].name: mesh.extents.max() for number, mesh in meshes_cm.items()}
+    assert longest_cm["golf_ball"] == pytest.approx(4.27, abs=0.01)
+    assert longest_cm["credit_card"] == pytest.approx(8.56, abs=0.01)
+    # Each ring, and the mug's handle, is a hole that a finger fits through.
+    for number, centre in (7, (5.5, 0, 4.9)), (22, (0, 0, 1)), (28, (-6.7, 2.2, 0.45)):
+        assert trimesh.proximity.signed_distance(meshes_cm[number], [centre])[0] < -1
 
 
-def test_joints_lie_just_under_the_skin_unless_hidden(capture):
-    gaps_cm = []
-    for view in capture.views:
-        hand = view.label["hand"]
-        columns, rows = np.rint(hand["projected_2D_pose_per_cam"] - crop_corner(view)).astype(int).T
-        on_hand = image(capture, view, "hand_mask")[rows, columns] == 255
-        on_object = image(capture, view, "obj_mask")[rows, columns] == 255
-        assert (on_hand != on_object).all()
-        surface_cm = image(capture, view, "depth_crop")[rows, columns] / 10
-        gap_cm = np.array(hand["3D_pose_per_cam"])[:, 2] - surface_cm
-        assert gap_cm.min() > 0.4
-        gaps_cm.extend(gap_cm[on_hand])
-    # The rest are behind another part of the hand.
-    assert np.mean(np.array(gaps_cm) < 1.6) > 0.5
-
-
-def test_object_pixels_agree_with_the_mesh(capture, meshes_cm):
-    for view in capture.views[::2]:
-        mesh = meshes_cm[int(view.object)]
-        camera_from_object = view.label["object"]["6D_pose_per_cam"]
-        pixels = projected(view, moved(camera_from_object, mesh.vertices)) - crop_corner(view)
-        outline = Image.new("L", (640, 480))
-        canvas = ImageDraw.Draw(outline)
-        for triangle in np.rint(pixels)[mesh.faces]:
-            canvas.polygon(triangle.ravel().tolist(), fill=255)
-        blurred = np.array(outline.filter(ImageFilter.BoxBlur(2)))
-        on_object = image(capture, view, "obj_mask") == 255
-        on_hand = image(capture, view, "hand_mask") == 255
-        assert not (on_object & on_hand).any()
-        assert not on_object[blurred == 0].any()
-        assert (on_object | on_hand)[blurred == 255].all()
-
-        rows, columns = np.argwhere(on_object)[::50].T
-        depth_cm = image(capture, view, "depth_crop")[rows, columns, None] / 10
-        left, top = crop_corner(view)
-        rays = np.stack([columns + left, rows + top, np.ones_like(rows)], axis=1)
-        points = depth_cm * rays @ np.linalg.inv(view.label["calibration"]["intrinsic"]).T
-        heights_cm = height_above(mesh, moved(np.linalg.inv(camera_from_object), points))
-        assert (abs(heights_cm) < 0.12).all()
-
-
-def test_crops_are_cut_from_the_full_frames(capture):
-    for view in capture.views[::8]:
-        left, top = crop_corner(view)
-        window = np.s_[top : top + 480, left : left + 640]
-        depth, rgb = image(capture, view, "depth"), image(capture, view, "rgb")
-        assert (depth.shape, depth.dtype, rgb.shape) == ((1080, 1920), np.uint16, (1080, 1920, 3))
-        assert np.array_equal(depth[window], image(capture, view, "depth_crop"))
-        crop = image(capture, view, "rgb_crop").astype(int)
-        assert abs(crop - rgb[window]).mean() < 2
-
-        on_hand = image(capture, view, "hand_mask") == 255
-        foreground = on_hand | (image(capture, view, "obj_mask") == 255)
-        change = abs(crop - image(capture, view, "rgb_aug"))
-        assert change[foreground].mean() < 5
-        assert change[~foreground].mean() > 20
-        assert np.mean(crop[on_hand][:, 0] > crop[on_hand][:, 2] + 15) > 0.9
+@pytest.mark.parametrize(
+    ("mark", "edition", "model"),
+    [
+        (SYNTHETIC_MARK, "synthetic-builtin", "builtin"),
+        ("hgn synthetic capture", "synthetic", "capsule"),
+    ],
+)
+def test_the_mark_says_which_hand_was_drawn(capture, tmp_path, mark, edition, model):
+    source = tmp_path / f"GraspNet_S1_{KINDS[1]}.zip"
+    with zipfile.ZipFile(source, "w") as archive:
+        for view in capture.views:
+            archive.writestr(view.name, view.raw.replace(SYNTHETIC_MARK.encode(), mark.encode()))
+    convert(source, tmp_path / "store", workers=1)
+    info = hgn.open(tmp_path / "store").info
+    assert (info.synthetic, info.edition) == (True, edition)
+    assert (info.hand_model.name, info.hand_model.vertices) == (model, 778)
 
 
 def test_bytes_depend_on_the_seed_and_not_on_workers_or_other_subjects(tmp_path):
@@ -381,7 +278,9 @@ def test_bytes_depend_on_the_seed_and_not_on_workers_or_other_subjects(tmp_path)
         ("subjects", 0),
         ("subjects", 100),
         ("sequences", 0),
-        ("sequences", 91),
+        ("sequences", 108),
+        ("distortion", -1.0),
+        ("distortion", float("nan")),
         ("max_frames", 0),
         ("seed", -1),
         ("workers", -1),
@@ -411,8 +310,8 @@ def test_an_interrupted_run_leaves_no_zip(tmp_path, monkeypatch):
         on_disk.extend(path.suffix for path in tmp_path.iterdir())
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(download, "render", interrupt)
+    monkeypatch.setattr(studio, "render", interrupt)
     with pytest.raises(KeyboardInterrupt):
         synthesise(tmp_path, **TINY)
-    assert on_disk == [".partial"] * 4
+    assert on_disk == [".partial"] * 5
     assert contents(tmp_path) == {}

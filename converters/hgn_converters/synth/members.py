@@ -64,4 +64,4 @@ def _images(
 
 
 def _jpeg(rgb: Bytes) -> bytes:
-    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), 90, colorsubsampling="420"))
+    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), 88, "RGB", "420", fastdct=True))

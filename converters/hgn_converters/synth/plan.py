@@ -62,7 +62,7 @@ class Trial:
 
 def plan_sequences(seed: int, subject: Subject, count: int, max_frames: int) -> list[list[Trial]]:
     """List the trials of each of a subject's sequences, with at most `max_frames` instants each."""
-    rng = np.random.default_rng([seed, subject.id, 1])
+    rng = np.random.default_rng([seed, subject.id, 6])
     sequences = []
     for date, object_id, grasp_id in _sequences(rng, count):
         place, room_seed = rng.uniform(*_PLACES_TABLE_CM), int(rng.integers(2**63))

@@ -27,7 +27,7 @@ _ANGLES = len(LOWEST)
 _UNKNOWNS = _ANGLES + 6
 _SKIN_GIVE_CM = 0.07
 _IDLE_FINGER_GAP_CM = 0.35
-_WATCHED_WITHIN_CM = 1.2
+_WATCHED_WITHIN_CM = 0.8
 _TOLERATED_DEPTH_CM = 0.05
 _TOLERATED_GAP_CM = 0.08
 _TOLERATED_LIGHT_GAP_CM = 0.4
@@ -91,13 +91,34 @@ class _Terms(NamedTuple):
     slopes: Floats
 
 
+class _Gauge:
+    """Measures moving points against a surface, skipping those that cannot have come near."""
+
+    def __init__(self, surface: Surface) -> None:
+        self._surface = surface
+        self._points: Floats | float = 0.0
+        self._distances: Floats | float = -np.inf
+
+    def measure(self, points: Floats, within: Floats) -> tuple[Floats, Floats]:
+        """Return distances and normals. Beyond `within`, a distance is only a lower bound."""
+        vertices = self._surface.vertices
+        to_box = np.linalg.norm(points - points.clip(vertices.min(0), vertices.max(0)), axis=1)
+        distances = self._distances - np.linalg.norm(points - self._points, axis=1)
+        distances = np.where(to_box > 0, np.maximum(distances, to_box), distances)
+        asked, normals = distances < within, np.zeros_like(points)
+        distances[asked], nearest = self._surface.nearest(points[asked])
+        normals[asked] = (points[asked] - nearest) / (distances[asked, None] + 1e-12)
+        self._points, self._distances = points, distances
+        return distances, normals
+
+
 def settle(
     hand: Hand, surface: Surface, goal: Goal, start: Placement, steps: int
 ) -> tuple[Placement, float]:
     """Return the improved placement, and its cost as the last step foresaw it."""
-    placement, cost = start, np.inf
+    placement, cost, gauge = start, np.inf, _Gauge(surface)
     for _ in range(steps):
-        step, cost = _best_step(*_linearise(hand, surface, goal, placement))
+        step, cost = _best_step(*_linearise(hand, gauge, goal, placement))
         turn = rotation_from_axis_angle(step[-6:-3])
         placement = Placement(
             np.clip(placement.angles + step[:_ANGLES], LOWEST, HIGHEST),
@@ -130,7 +151,7 @@ def _whitener() -> Floats:
     return np.linalg.inv(np.linalg.cholesky(angle_covariance()))
 
 
-def _linearise(hand: Hand, surface: Surface, goal: Goal, at: Placement) -> tuple[_Terms, _Terms]:
+def _linearise(hand: Hand, gauge: _Gauge, goal: Goal, at: Placement) -> tuple[_Terms, _Terms]:
     """Return the terms that should be zero, and those that should not be negative."""
     probe = probes()
     points, pivots = (each @ at.rotation.T + at.wrist for each in probe.place(hand, at.angles))
@@ -146,10 +167,11 @@ def _linearise(hand: Hand, surface: Surface, goal: Goal, at: Placement) -> tuple
     pressing = (*goal.jaws[0], *goal.jaws[1])
     spots = probe.spots((*pressing, *goal.resting))
     solid = np.flatnonzero(probe.is_solid)
-    asked = np.concatenate([solid, spots.ravel()])
-    distances, normals = np.zeros(len(points)), np.zeros_like(points)
-    distances[asked], nearest = surface.nearest(points[asked])
-    normals[asked] = (points[asked] - nearest) / (distances[asked, None] + 1e-12)
+    is_idle = ~np.isin(probe.finger, [PALM, *probe.finger[spots[:, 1]]]) & (probe.radii > 0)
+    kept_off = probe.radii - _SKIN_GIVE_CM + goal.gap + _IDLE_FINGER_GAP_CM * is_idle
+    within = np.where(probe.is_solid, kept_off + _WATCHED_WITHIN_CM, -np.inf)
+    within[spots] = np.inf
+    distances, normals = gauge.measure(points, within)
 
     touching = spots[np.arange(len(spots)), distances[spots].argmin(axis=1)]
     is_firm = (np.arange(len(spots)) < len(pressing)) & (goal.gap == 0)
@@ -170,8 +192,7 @@ def _linearise(hand: Hand, surface: Surface, goal: Goal, at: Placement) -> tuple
         ),
     ]
 
-    is_idle = ~np.isin(probe.finger, [PALM, *probe.finger[spots[:, 1]]]) & (probe.radii > 0)
-    room = distances - probe.radii + _SKIN_GIVE_CM - goal.gap - _IDLE_FINGER_GAP_CM * is_idle
+    room = distances - kept_off
     near = solid[room[solid] < _WATCHED_WITHIN_CM]
     between = np.subtract(*points[probe.rivals.T])
     lengths = np.linalg.norm(between, axis=1)

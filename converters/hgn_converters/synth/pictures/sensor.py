@@ -17,59 +17,80 @@ from hograspnet_io.geometry import Floats
 Millimetres = npt.NDArray[np.uint16]
 Window = tuple[slice, slice]
 
-BLUR_REACH_PX = 2
-_COLOUR_NOISES = (1.5, 2.5, 4.0)
+# How far from a pixel the sensor looks to decide it.
+REACH_PX = 2
+_COLOUR_NOISES = (1.5, 3.5)
 _DEPTH_NOISE_MM = 1.4
 # Noise is stored above this many standard deviations, and clipped there.
 _NOISE_FLOOR = 3.5
 _TILE = 384
 # The depth sensor sees a narrower field than the colour one.
 _NO_DEPTH_MARGIN_PX = 240
+_RANGE_MM = 1600
 # A reading is lost where depth changes over three pixels by more than about this share of itself.
 # That is a slope of 80 degrees, and so most edges.
-_STEEPEST = 0.012
+_STEEPEST = 0.014
 _STEEPEST_UNIT = 2**-14
 
 
 class Sensor(NamedTuple):
-    """A camera's settings: (3,) gains for exposure and white balance, a tone curve and noise."""
+    """One camera's settings during a sequence.
 
-    gains: Floats
-    gamma: float
+    Attributes:
+        curve: (1, 256, 3) exposure, white balance and tone.
+        blur_px, noise: standard deviations; the blur's across and down.
+        corner: where its pattern of lost readings is cut from the sheet.
+    """
+
+    curve: Bytes
+    blur_px: tuple[float, float]
     noise: float
+    corner: tuple[int, int]
 
-    def colour(self, rgb: Bytes, window: Window, rng: np.random.Generator) -> Bytes:
-        """Expose a window of the full frame."""
-        blur_x, blur_y = rng.uniform(0.45, 1.15, 2)
-        blurred = cv2.GaussianBlur(rgb, (2 * BLUR_REACH_PX + 1,) * 2, blur_x, sigmaY=blur_y)
-        light = np.linspace(0, 1, 256)[:, None] * self.gains * rng.normal(1, 0.03)
-        curve = (255 * light**self.gamma - round(_NOISE_FLOOR * self.noise)).clip(0, 255)
-        exposed = cv2.LUT(blurred, curve.round().astype(np.uint8)[None], blurred)
-        noise = _cut(_colour_noise(self.noise), window, rng)
-        return np.asarray(cv2.add(exposed, noise, exposed), np.uint8)
+    def exposed(self, rgb: Bytes) -> Bytes:
+        return np.asarray(cv2.LUT(rgb, self.curve), np.uint8)
+
+    def blurred(self, rgb: Bytes) -> Bytes:
+        across, down = self.blur_px
+        size = (2 * REACH_PX + 1,) * 2
+        return np.asarray(cv2.GaussianBlur(rgb, size, across, sigmaY=down), np.uint8)
+
+    def readable(self, true_mm: Millimetres, window: Window) -> Millimetres:
+        """Return a window's depth, with 0 at edges, at grazing angles and out of range."""
+        change = cv2.morphologyEx(true_mm, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+        steepest = _cut(_steepest(), self.corner, window)
+        is_read = np.less(change, cv2.multiply(true_mm, steepest, scale=_STEEPEST_UNIT))
+        is_read &= true_mm < _RANGE_MM
+        columns = np.arange(window[1].start, window[1].stop)
+        is_read &= (columns >= _NO_DEPTH_MARGIN_PX) & (columns < FULL_SIZE[0] - _NO_DEPTH_MARGIN_PX)
+        read_mm: Millimetres = true_mm * is_read
+        return read_mm
+
+    def add_noise(
+        self, rgb: Bytes, depth_mm: Millimetres, window: Window, rng: np.random.Generator
+    ) -> None:
+        """Change a window of the full frame in place."""
+        cv2.add(rgb, _cut(_colour_noise(self.noise), _any_corner(rng), window), rgb)
+        depth_mm += _cut(_depth_noise(), _any_corner(rng), window) * (depth_mm > 0)
 
 
 def draw_sensor(rng: np.random.Generator) -> Sensor:
     warmth, tint = rng.normal(0, (0.07, 0.025))
-    gains = rng.uniform(0.75, 1.25) * np.exp([warmth, tint, -warmth])
-    return Sensor(gains, rng.uniform(0.8, 1.15), float(rng.choice(_COLOUR_NOISES)))
+    gains = rng.uniform(0.85, 1.3) * np.exp([warmth, tint, -warmth])
+    noise = float(rng.choice(_COLOUR_NOISES))
+    tone = 255 * (np.linspace(0, 1, 256)[:, None] * gains) ** rng.uniform(0.75, 1.05)
+    curve = (tone - round(_NOISE_FLOOR * noise)).clip(0, 255).round().astype(np.uint8)
+    across, down = rng.uniform(0.45, 1.2, 2).tolist()
+    return Sensor(curve[None], (across, down), noise, _any_corner(rng))
 
 
-def measure_depth(true_mm: Millimetres, window: Window, rng: np.random.Generator) -> Millimetres:
-    """Read a window of the full frame, with noise, and 0 at edges and grazing angles."""
-    change = cv2.morphologyEx(true_mm, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    allowed = cv2.multiply(true_mm, _cut(_steepest(), window, rng), scale=_STEEPEST_UNIT)
-    is_read = np.less(change, allowed)
-    columns = np.arange(window[1].start, window[1].stop)
-    is_read &= (columns >= _NO_DEPTH_MARGIN_PX) & (columns < FULL_SIZE[0] - _NO_DEPTH_MARGIN_PX)
-    measured: Millimetres = true_mm + _cut(_depth_noise(), window, rng)
-    measured *= is_read
-    return measured
+def _any_corner(rng: np.random.Generator) -> tuple[int, int]:
+    top, left = rng.integers(_TILE, size=2).tolist()
+    return top, left
 
 
-def _cut(sheet: npt.NDArray[Any], window: Window, rng: np.random.Generator) -> npt.NDArray[Any]:
-    top, left = rng.integers(_TILE, size=2)
-    return sheet[top:, left:][window]
+def _cut(sheet: npt.NDArray[Any], corner: tuple[int, int], window: Window) -> npt.NDArray[Any]:
+    return sheet[corner[0] :, corner[1] :][window]
 
 
 @cache

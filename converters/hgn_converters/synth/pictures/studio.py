@@ -14,11 +14,10 @@ from hgn_converters.synth.pictures.patterns import pattern
 from hgn_converters.synth.pictures.person import arm, dress, skin_colours
 from hgn_converters.synth.pictures.room import furnish, moved, stand
 from hgn_converters.synth.pictures.sensor import (
-    BLUR_REACH_PX,
+    REACH_PX,
     Millimetres,
     Window,
     draw_sensor,
-    measure_depth,
 )
 from hgn_converters.synth.plan import Trial
 from hgn_converters.synth.rig import WORLD_FROM_TABLE, Camera
@@ -26,13 +25,16 @@ from hograspnet_io.geometry import Floats
 from hograspnet_io.hands import load_model
 from hograspnet_io.rendering import Body, Lens, Light, Rendering, render
 
+# Each worker has one core.
+cv2.setNumThreads(0)
+
 OTHER, HAND, OBJECT = range(3)
 WHOLE_FRAME: Window = np.s_[0 : FULL_SIZE[1], 0 : FULL_SIZE[0]]
 
 # The room is drawn this many times smaller, and so is a little out of focus.
-_ROOM_SHRINK = 3
+_ROOM_SHRINK = 4
 _METRES_FROM_CM = np.diag([0.01, 0.01, 0.01, 1])
-_FARTHEST_M = 10
+_FARTHEST_MM = 10_000
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Picture:
     def cut(self, window: Window) -> "Picture":
         return Picture(self.rgb[window], self.depth_mm[window], self.owner[window])
 
+    def paste(self, other: "Picture") -> None:
+        self.rgb[:], self.depth_mm[:], self.owner[:] = other.rgb, other.depth_mm, other.owner
+
     def mask(self, owner: int) -> Bytes:
         mask: Bytes = (self.owner == owner) * np.uint8(255)
         return mask
@@ -57,7 +62,8 @@ class Picture:
 
 class _Room(NamedTuple):
     rgb: Bytes
-    depth_mm: Millimetres
+    true_mm: Millimetres
+    read_mm: Millimetres
 
 
 def crop_window(left: int, top: int) -> Window:
@@ -73,6 +79,7 @@ class Studio:
     """
 
     def __init__(self, trial: Trial, distortion: float) -> None:
+        _keep_freed_memory()
         rng = np.random.default_rng(trial.room_seed)
         self._distortion = np.array([distortion, 0, 0, 0])
         self._skin_rgb = skin_colours(trial.subject.looks_seed)
@@ -107,32 +114,35 @@ class Studio:
             bodies: in the world's frame; the hand first, and then the object.
             seed: of the noise.
         """
-        rng = np.random.default_rng(seed)
-        padded = _overlap(_grown(window, BLUR_REACH_PX), WHOLE_FRAME)
         room = self._room(camera)
-        depth_mm = room.depth_mm[padded].copy()
-        ideal = Picture(room.rgb[padded].copy(), depth_mm, np.zeros(depth_mm.shape, np.uint8))
-        self._draw(bodies, camera, ideal, padded)
-        rgb = self._sensors[camera.name].colour(ideal.rgb, padded, rng)
-        recorded = Picture(rgb, measure_depth(ideal.depth_mm, padded, rng), ideal.owner)
-        return recorded.cut(_within(window, padded))
-
-    def _draw(self, bodies: list[Body], camera: Camera, picture: Picture, window: Window) -> None:
+        depth_mm = room.read_mm[window].copy()
+        picture = Picture(room.rgb[window].copy(), depth_mm, np.zeros(depth_mm.shape, np.uint8))
         seen = [moved(body, _METRES_FROM_CM @ camera.camera_from_world) for body in bodies]
         lens = Lens(camera.intrinsics, FULL_SIZE, self._distortion)
-        box = _box(lens.project(np.concatenate([body.vertices for body in seen])))
-        rows, columns = shared = _overlap(box, window)
-        if rows.start >= rows.stop or columns.start >= columns.stop:
-            return
+        pixels = lens.project(np.concatenate([body.vertices for body in seen]))
+        rows, columns = changed = _overlap(_grown(_box(pixels), REACH_PX), window)
+        if rows.start < rows.stop and columns.start < columns.stop:
+            padded = _overlap(_grown(changed, REACH_PX), WHOLE_FRAME)
+            patch = self._patch(seen, camera, padded).cut(_within(changed, padded))
+            picture.cut(_within(changed, window)).paste(patch)
+        sensor = self._sensors[camera.name]
+        sensor.add_noise(picture.rgb, picture.depth_mm, window, np.random.default_rng(seed))
+        return picture
+
+    def _patch(self, seen: list[Body], camera: Camera, window: Window) -> Picture:
+        """Draw bodies into a window of the room, as the sensor has it before its noise."""
+        room, sensor, (rows, columns) = self._room(camera), self._sensors[camera.name], window
         intrinsics = camera.intrinsics - np.outer((columns.start, rows.start, 0), (0, 0, 1))
         size = columns.stop - columns.start, rows.stop - rows.start
         drawn = self._render(seen, camera, intrinsics, size)
-
-        target, depth_mm = picture.cut(_within(shared, window)), _millimetres(drawn)
-        in_front = (depth_mm <= target.depth_mm) & (drawn.body >= 0)
-        cv2.copyTo(drawn.rgb, in_front.view(np.uint8), target.rgb)
-        np.copyto(target.depth_mm, depth_mm, where=in_front)
-        target.owner[...] = (drawn.body + HAND) * (in_front & (drawn.body + HAND <= OBJECT))
+        drawn_mm = _millimetres(drawn)
+        in_front = drawn_mm <= room.true_mm[window]
+        rgb = room.rgb[window].copy()
+        cv2.copyTo(sensor.exposed(drawn.rgb), in_front.view(np.uint8), rgb)
+        owner = (drawn.body + HAND).astype(np.uint8)
+        owner *= in_front & (owner <= OBJECT)
+        true_mm = np.minimum(drawn_mm, room.true_mm[window])
+        return Picture(sensor.blurred(rgb), sensor.readable(true_mm, window), owner)
 
     def _room(self, camera: Camera) -> _Room:
         if camera not in self._rooms:
@@ -142,10 +152,12 @@ class Studio:
             shrink = np.array([(share, 0, share / 2 - 0.5), (0, share, share / 2 - 0.5), (0, 0, 1)])
             size = width // _ROOM_SHRINK, height // _ROOM_SHRINK
             drawn = self._render(seen, camera, shrink @ camera.intrinsics, size)
-            self._rooms[camera] = _Room(
-                np.asarray(cv2.resize(drawn.rgb, FULL_SIZE), np.uint8),
-                np.asarray(cv2.resize(_millimetres(drawn), FULL_SIZE), np.uint16),
-            )
+            sensor = self._sensors[camera.name]
+            softened = np.asarray(cv2.GaussianBlur(drawn.rgb, (3, 3), 0.55), np.uint8)
+            rgb = np.asarray(cv2.resize(sensor.exposed(softened), FULL_SIZE), np.uint8)
+            small_mm = np.minimum(_millimetres(drawn), _FARTHEST_MM - 1)
+            true_mm = np.asarray(cv2.resize(small_mm, FULL_SIZE), np.uint16)
+            self._rooms[camera] = _Room(rgb, true_mm, sensor.readable(true_mm, WHOLE_FRAME))
         return self._rooms[camera]
 
     def _render(
@@ -155,8 +167,16 @@ class Studio:
         return render(bodies, intrinsics, size, self._distortion, light)
 
 
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones and stops unmapping them.
+
+    Faulting fresh pages in for every image otherwise takes a third of the time.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
 def _millimetres(drawn: Rendering) -> Millimetres:
-    return (1000 * np.minimum(drawn.depth, _FARTHEST_M) + 0.5).astype(np.uint16)
+    return np.minimum(1000 * drawn.depth + 0.5, _FARTHEST_MM).astype(np.uint16)
 
 
 def _box(pixels: Floats) -> Window:
