@@ -75,7 +75,9 @@ def starts(model: Model, goal: Goal, rng: np.random.Generator) -> Iterator[Place
             yield settle(AVERAGE_HAND, model.surface, opened, opened.centred(AVERAGE_HAND), 5)[0]
 
 
-def let_go(model: Model, goal: Goal, held: Placement, up: Floats) -> tuple[Placement, Floats, float]:
+def let_go(
+    model: Model, goal: Goal, held: Placement, up: Floats
+) -> tuple[Placement, Floats, float]:
     """Return an open hand, a direction in which it can leave, and how deep it cuts on the way."""
     probe, attempts = probes(), []
     for opening in OPENINGS:
@@ -115,7 +117,9 @@ def main() -> None:
                 held, cost = hold(model, goal, np.random.default_rng([object_id, grasp_id]))
                 opened, way_out, depth = let_go(model, goal, held, np.array(site.up))
                 grasps[object_id, grasp_id] = nominal.Nominal(held, opened, way_out)
-                print(f"{model.item.name} {grasp_id}: cost {cost:.0f}, leaves {-depth:.1f} cm clear")
+                print(
+                    f"{model.item.name} {grasp_id}: cost {cost:.0f}, leaves {-depth:.1f} cm clear"
+                )
     nominal.save(grasps)
 
 

@@ -10,7 +10,7 @@ from hograspnet_io.hands import load_model
 from support.synthetic import crop_corner, hand_world_cm, image, moved, read_capture, read_meshes_cm
 
 SMALL = {"subjects": 1, "sequences": 3, "max_frames": 1}
-K1 = 0.2
+K1 = 0.4
 
 
 def written(factory, **options):

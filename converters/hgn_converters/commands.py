@@ -83,12 +83,15 @@ def synth(
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     subjects: Annotated[int, typer.Option(metavar="N", help="How many people.")] = 3,
     seed: Annotated[int, typer.Option(metavar="S")] = 0,
-    sequences: Annotated[int, typer.Option(metavar="N", help="Grasps by each person; 107 have every pair.")] = 4,
+    sequences: Annotated[
+        int, typer.Option(metavar="N", help="Grasps by each person; 107 have every pair.")
+    ] = 4,
     max_frames: Annotated[int, typer.Option(metavar="N", help="Most instants in a trial.")] = 6,
     full_frames: Annotated[bool, typer.Option(help="Write the 1920 x 1080 images.")] = True,
     images: Annotated[bool, typer.Option(help="Write any images.")] = True,
     distortion: Annotated[
-        float, typer.Option(metavar="K1", help="Bend the pixels, and not the labels, as a lens does.")
+        float,
+        typer.Option(metavar="K1", help="Bend the pixels, and not the labels, as a lens does."),
     ] = 0.0,
     workers: WorkersOption = None,
     quiet: QuietOption = False,

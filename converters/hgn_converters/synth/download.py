@@ -95,7 +95,9 @@ def synthesise(
     request = _Request(folder, kinds, distortion)
     people = [plan_subject(seed, subject_id) for subject_id in SUBJECT_ORDER[:subjects]]
     planned = [
-        trials for person in people for trials in plan_sequences(seed, person, sequences, max_frames)
+        trials
+        for person in people
+        for trials in plan_sequences(seed, person, sequences, max_frames)
     ]
     models_path = folder / "HOGraspNet_obj_models.zip"
     table_path = folder / "HOGraspNet_subject_info.csv"

@@ -120,7 +120,8 @@ def _backwards(grip: Grip) -> Floats:
 
 
 def _frames_from_hold(frames: Indices, timeline: Timeline) -> Indices:
-    return abs(frames - frames.clip(timeline.closed, timeline.opening))
+    apart: Indices = abs(frames - frames.clip(timeline.closed, timeline.opening))
+    return apart
 
 
 def _distinct_frames(frames: Indices, timeline: Timeline) -> tuple[Indices, Indices]:

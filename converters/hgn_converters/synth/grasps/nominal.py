@@ -29,7 +29,7 @@ class Nominal(NamedTuple):
 def nominal_grasps() -> Mapping[tuple[int, int], Nominal]:
     """Return the grasps by object and grasp id."""
     return {
-        (int(row[0]), int(row[1])): Nominal(*map(_placement, np.split(row[2:-3], 2)), row[-3:])
+        (int(row[0]), int(row[1])): _nominal(row[2:])
         for row in np.loadtxt(_PATH, delimiter=",")
     }
 
@@ -40,6 +40,11 @@ def save(grasps: Mapping[tuple[int, int], Nominal]) -> None:
         for pair, grasp in sorted(grasps.items())
     ]
     np.savetxt(_PATH, np.round(rows, 3), "%g", ",", header=_HEADER)
+
+
+def _nominal(numbers: Floats) -> Nominal:
+    held, opened = np.split(numbers[:-3], 2)
+    return Nominal(_placement(held), _placement(opened), numbers[-3:])
 
 
 def _placement(numbers: Floats) -> Placement:

@@ -73,11 +73,12 @@ SITES: dict[int, dict[int, Site]] = {
     8: {16: _edge(-10, 2), 18: _edge(-8.3, 1.4), 30: _edge(-7.6, 1)},
     9: {5: _handle(-4.5, 1.5), 20: _handle(0, 1.4), 29: _handle(-4.5, 1.5)},
     10: {5: _handle(-5.2, .7, .6, _Y)._replace(up=_Y), 17: _handle(-4, .7, .6, _Y)._replace(up=_Y),
-         20: _handle(-1.4, .7, .5, _Y)._replace(up=_Y)},
+         20: _handle(-1.4, .7, .5)},
     11: {5: _handle(-2, .55, .6), 7: Site((0, 0, .55), _X, _Z, (1.5, 0, 0)),
          9: _above((0, 0, .55), slide=2.5)},
     12: {4: _handle(-9.5, 1.4), 17: _handle(-8.5, 1.4), 20: _handle(-4.5, 1.4)},
-    13: {2: _handle(-5.3, 1.55, .5), 4: _handle(-5.3, 1.55, .5), 14: _above((-5, 0, 1.6), slide=1.5)},
+    13: {2: _handle(-5.3, 1.55, .5), 4: _handle(-5.3, 1.55, .5),
+         14: _above((-5, 0, 1.6), slide=1.5)},
     14: {2: _handle(-8, 1.35, 3, _RIGHT)._replace(up=_RIGHT),
          4: _handle(-8, 1.35, 3, _RIGHT)._replace(up=_RIGHT),
          17: _handle(-7, 1.35, 3, _RIGHT)._replace(up=_RIGHT)},
@@ -101,7 +102,8 @@ SITES: dict[int, dict[int, Site]] = {
     28: {12: _above((-6.2, 0, .55)), 16: _edge(-8.9, .45)._replace(centre=(-8.9, 2.2, .45)),
          19: _above((-6.5, 0, .45))._replace(on_table=False)},
     29: {12: _above((0, 0, .9), slide=.4), 16: _edge(-2.8, .8, 1), 18: _edge(-1.4, .8, .6)},
-    30: {18: _edge(-2, 2.3, .5), 19: _above((0, 0, 2.2), slide=.8), 28: _above((0, 0, 2.4), slide=1)},
+    30: {18: _edge(-2, 2.3, .5), 19: _above((0, 0, 2.2), slide=.8),
+         28: _above((0, 0, 2.4), slide=1)},
 }
 # fmt: on
 

@@ -48,7 +48,9 @@ _LOOKS = {
     "note": Look(X, {0: (226, 170, 60), 0.9: _BROWN}, _BLACK, words="||||NOTES|A5"),
     "scissors": Look(X, {0: (232, 96, 30), 0.36: _STEEL}, _BLACK),
     "foldable_phone": Look(Z, {0: (170, 150, 206), 0.45: _BLACK, 0.55: _STEEL}, _BLACK, "screen"),
-    "cardboard_box": Look(X, {0: _CARD, 0.42: (214, 186, 140), 0.58: _CARD}, _BROWN, words="UP|A7|"),
+    "cardboard_box": Look(
+        X, {0: _CARD, 0.42: (214, 186, 140), 0.58: _CARD}, _BROWN, words="UP|A7|"
+    ),
 }
 
 

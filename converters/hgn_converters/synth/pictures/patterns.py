@@ -25,7 +25,8 @@ def pattern(rng: np.random.Generator, size: tuple[int, int], shapes: int) -> Byt
         count = rng.integers(6, 30)
         mix = np.indices((count, count)).sum(axis=0) % 2 * rng.uniform(0.2, 1)
     else:
-        mix = rng.random(rng.integers(*(((60, 3), (160, 8)), (5, 50))[kind], 2)) * 0.6
+        cells = rng.integers([60, 3], [160, 8]) if kind == 0 else rng.integers(5, 50, 2)
+        mix = 0.6 * rng.random(cells.tolist())
     coarse = (base + mix[..., None] * (other - base)).clip(0, 255).astype(np.uint8)
     smoothing = cv2.INTER_NEAREST if kind == 2 else cv2.INTER_LINEAR
     picture = np.asarray(cv2.resize(coarse, size, interpolation=smoothing), np.uint8)

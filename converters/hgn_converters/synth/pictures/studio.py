@@ -176,7 +176,7 @@ def _keep_freed_memory() -> None:
 
 
 def _millimetres(drawn: Rendering) -> Millimetres:
-    return np.minimum(1000 * drawn.depth + 0.5, _FARTHEST_MM).astype(np.uint16)
+    return np.asarray(np.minimum(1000 * drawn.depth + 0.5, _FARTHEST_MM), np.uint16)
 
 
 def _box(pixels: Floats) -> Window:
