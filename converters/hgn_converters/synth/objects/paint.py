@@ -64,7 +64,8 @@ def _banded(look: Look, view: int) -> Bytes:
     if view // 2 == look.axis:
         along += 0.5 - view % 2
     bands = np.searchsorted(list(look.bands)[1:], along + 0.5)
-    return np.array(list(look.bands.values()), np.uint8).take(bands, axis=0)
+    tile: Bytes = np.array(list(look.bands.values()), np.uint8).take(bands, axis=0)
+    return tile
 
 
 def _decorate(tile: Bytes, look: Look, view: int, rng: np.random.Generator) -> None:
@@ -86,13 +87,14 @@ def _decorate(tile: Bytes, look: Look, view: int, rng: np.random.Generator) -> N
         return
     if look.motif == "seam":
         for side in (-30, _TILE + 30):
-            disc(*np.roll((side, _TILE / 2), view // 2), 66, look.ink, 3)
+            x, y = np.roll((side, _TILE / 2), view // 2)
+            disc(x, y, 66, look.ink, 3)
     if look.motif == "print":
         for x, y in rng.integers((15, 75), 113, (1 + view, 2)):
-            disc(x, y, rng.integers(5, 15), any_colour())
+            disc(x, y, rng.uniform(5, 15), any_colour())
     else:
         for x, y in rng.integers(25, 103, (1 + view, 2)):
-            disc(x, y, rng.integers(2, 6), look.ink)
+            disc(x, y, rng.uniform(2, 6), look.ink)
     words = look.words.split("|")
     text = words[view % len(words)]
     if text:

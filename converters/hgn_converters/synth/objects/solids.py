@@ -80,7 +80,8 @@ def swept(path: Floats, half_widths: Rows, normal: int, corner: float = np.inf) 
     in_plane /= np.linalg.norm(in_plane, axis=1, keepdims=True)
     across = _sections(np.broadcast_to(half_widths, (len(path), 2)), corner, steps=3)
     rings: Floats = path[:, None] + across[..., :1] * in_plane[:, None]
-    return rings + across[..., 1:] * out_of_plane
+    rings += across[..., 1:] * out_of_plane
+    return rings
 
 
 def skin(rings: Floats) -> Solid:

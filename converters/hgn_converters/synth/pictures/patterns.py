@@ -12,8 +12,9 @@ _WOOD_RGB = np.array([205, 160, 115])
 def any_colour(rng: np.random.Generator) -> Floats:
     """Return a colour that is more often muted than vivid, and now and then like skin or wood."""
     if rng.random() < 0.3:
-        return _WOOD_RGB * rng.uniform(0.4, 1.15) + rng.normal(0, 6, 3)
-    colour: Floats = rng.uniform(40, 230) + rng.uniform(0.1, 1) * rng.normal(0, 55, 3)
+        colour: Floats = _WOOD_RGB * rng.uniform(0.4, 1.15) + rng.normal(0, 6, 3)
+    else:
+        colour = rng.uniform(40, 230) + rng.uniform(0.1, 1) * rng.normal(0, 55, 3)
     return colour.clip(10, 245)
 
 
@@ -22,7 +23,7 @@ def pattern(rng: np.random.Generator, size: tuple[int, int], shapes: int) -> Byt
     base, other = any_colour(rng), any_colour(rng)
     kind = rng.integers(3)
     if kind == 2:
-        count = rng.integers(6, 30)
+        count = int(rng.integers(6, 30))
         mix = np.indices((count, count)).sum(axis=0) % 2 * rng.uniform(0.2, 1)
     else:
         cells = rng.integers([60, 3], [160, 8]) if kind == 0 else rng.integers(5, 50, 2)

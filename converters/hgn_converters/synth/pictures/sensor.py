@@ -116,7 +116,8 @@ def _steepest() -> Millimetres:
 def _grain(seed: int, size_px: float) -> Floats:
     white = np.random.default_rng(seed).standard_normal((_TILE, _TILE), np.float32)
     grain = np.asarray(cv2.GaussianBlur(white, (0, 0), size_px), np.float32)
-    return (grain / grain.std()).clip(-_NOISE_FLOOR, _NOISE_FLOOR)
+    grain /= grain.std()
+    return grain.clip(-_NOISE_FLOOR, _NOISE_FLOOR)
 
 
 def _sheet(tile: npt.NDArray[Any]) -> npt.NDArray[Any]:
