@@ -281,6 +281,9 @@ def only_full_frames(capture, tmp_path_factory):
 def test_rendered_rows_stay_whole(store, only_full_frames, stream, crop):
     view = hgn.open(only_full_frames if stream == "cut" else store)
     view = view.stream("full" if stream == "full" else "crop")
+    # While the hand reaches, the object may be outside its crop.
+    contact = view.select("contact").read(range(len(view)))["contact"]
+    view = view.where(key=view.frames["key"].filter(contact.sum(axis=(1, 2)) > 150).to_pylist())
     for old, new in pairs(view[:: len(view) // 3], crop, augment=WILD, points=64):
         assert new["points_valid"]
         assert ("mask_known" in new) == (stream == "full")

@@ -236,7 +236,7 @@ def test_replacing_a_k_fold_leaves_none_of_the_old_folds(mine):
         ("x --ratios 1,-1,1", "three shares"),
         ("x --ratios nan,1,1", "three shares"),
         ("x --ratios a,b,c", "takes numbers"),
-        ("x --ratios 2,1,1 --by date", "too few for 3 splits"),
+        ("x --ratios 2,1,1 --by depth_scale", "too few for 3 splits"),
     ],
 )
 def test_bad_requests_are_explained_and_change_nothing(mine, arguments, message):
