@@ -1,6 +1,6 @@
 """How fast `hgn synth` is, and how sound and how varied its grasps are.
 
-    python benchmarks/synth.py [speed] [grasps]
+python benchmarks/synth.py [speed] [grasps]
 """
 
 import json

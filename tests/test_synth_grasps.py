@@ -20,7 +20,17 @@ from support.synthetic import hand_object_cm, moved, read_meshes_cm, read_views
 # The digit that each of the model's bones belongs to, from 1 for the thumb. The palm is 0.
 DIGIT_OF_BONE = np.repeat([0, 2, 3, 5, 4, 1], [1, 3, 3, 3, 3, 3])
 # By Feix number: grasps that use these digits and no other.
-ONLY = {9: "12", 24: "12", 33: "12", 31: "12", 23: "23", 14: "123", 28: "123", 7: "1234", 27: "1234"}
+ONLY = {
+    9: "12",
+    24: "12",
+    33: "12",
+    31: "12",
+    23: "23",
+    14: "123",
+    28: "123",
+    7: "1234",
+    27: "1234",
+}
 ONLY |= {26: "1234"}
 AT_LEAST = {16: "12", 20: "123", 25: "123", 2: "2345", 3: "2345"}
 UP_WORLD = -np.array([0, 0.741, 0.6715])
@@ -46,7 +56,10 @@ def grasps():
         grasp.mesh = trimesh.Trimesh(*model.solid, process=False)
         # The quick query only chooses which vertices trimesh measures.
         near = np.flatnonzero(model.surface.signed_distance(grasp.skin) < 0.4)
-        grasp.near, grasp.depths = near, trimesh.proximity.signed_distance(grasp.mesh, grasp.skin[near])
+        grasp.near, grasp.depths = (
+            near,
+            trimesh.proximity.signed_distance(grasp.mesh, grasp.skin[near]),
+        )
     return grasps
 
 
@@ -134,7 +147,10 @@ def test_another_person_grasps_alike_but_not_the_same(grasps):
 def test_the_hand_is_steady_on_the_object_only_while_it_holds(takes):
     for take in takes:
         joints = np.array(
-            [moved(np.linalg.inv(pose), each) for pose, each in zip(take.poses, take.joints, strict=True)]
+            [
+                moved(np.linalg.inv(pose), each)
+                for pose, each in zip(take.poses, take.joints, strict=True)
+            ]
         )
         offsets = np.linalg.norm(joints - joints[take.is_held].mean(axis=0), axis=2).max(axis=1)
         assert 0.02 < offsets[take.is_held].max() < 0.25

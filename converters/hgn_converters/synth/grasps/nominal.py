@@ -29,8 +29,7 @@ class Nominal(NamedTuple):
 def nominal_grasps() -> Mapping[tuple[int, int], Nominal]:
     """Return the grasps by object and grasp id."""
     return {
-        (int(row[0]), int(row[1])): _nominal(row[2:])
-        for row in np.loadtxt(_PATH, delimiter=",")
+        (int(row[0]), int(row[1])): _nominal(row[2:]) for row in np.loadtxt(_PATH, delimiter=",")
     }
 
 
