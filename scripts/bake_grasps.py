@@ -19,7 +19,7 @@ from hgn_converters.synth.grasps.probes import probes
 from hgn_converters.synth.grasps.sites import SITES, wished
 from hgn_converters.synth.grasps.solver import Goal, Placement, settle
 from hgn_converters.synth.objects.catalogue import Model, object_model
-from hgn_converters.synth.objects.solids import Indices
+from hgn_converters.synth.objects.solids import Indices, block
 from hograspnet_io.geometry import Floats, rotation_from_axis_angle
 from hograspnet_io.hands import load_model
 from hograspnet_io.surface import Surface
@@ -29,18 +29,20 @@ FIRST_SIZES = (0.3, 0.6, 0.9)
 # Or the hand starts this far open, and closes.
 FIRST_OPENINGS = (0.6, 1.0)
 GOOD_ENOUGH = 15
+# Where fingers go through loops, they first close on a block of this size between the loops.
+CORES = {(28, 19): (3.5, 1.7, 3.0)}
 # How far the fingers straighten to let go, tried in turn.
 OPENINGS = (0.35, 0.65, 0.95)
 RETREAT_CM = np.array([1, 2, 3, 4.5, 6, 8, 11])
 
 
-def hold(model: Model, goal: Goal, rng: np.random.Generator) -> tuple[Placement, float]:
+def hold(model: Model, goal: Goal, starts: Iterator[Placement]) -> tuple[Placement, float]:
     """Return the best of several attempts, and its cost."""
     samples = trimesh.sample.sample_surface(trimesh.Trimesh(*model.solid), 20_000, seed=0)[0]
     samples = samples[np.linalg.norm(samples - goal.centre, axis=1) < 9][:4000]
     faces = load_model("builtin").closed_faces
     attempts = []
-    for start in starts(model, goal, rng):
+    for start in starts:
         placement, cost = settle(AVERAGE_HAND, model.surface, goal, start, 20)
         # A thin wall can pass through a finger and have no vertex deep inside it.
         skin = Surface(placement.points(AVERAGE_HAND)[: faces.max() + 1], faces)
@@ -51,7 +53,16 @@ def hold(model: Model, goal: Goal, rng: np.random.Generator) -> tuple[Placement,
     return min(attempts, key=lambda attempt: attempt[1])
 
 
-def starts(model: Model, goal: Goal, rng: np.random.Generator) -> Iterator[Placement]:
+def threaded(
+    core_size: tuple[float, ...], goal: Goal, rng: np.random.Generator
+) -> Iterator[Placement]:
+    core = block(core_size, 0.3, 0.1).moved(*goal.centre).moved(z=-core_size[2] / 2)
+    for _ in range(15):
+        start, _ = settle(AVERAGE_HAND, Surface(*core), goal, goal.centred(AVERAGE_HAND), 10)
+        yield start._replace(wrist=start.wrist + rng.normal(0, (1.2, 0.1, 0.4)))
+
+
+def enclosing(model: Model, goal: Goal, rng: np.random.Generator) -> Iterator[Placement]:
     """Yield placements that have a fair chance of every finger being on its proper side."""
     vertices, faces = model.solid
     hull = trimesh.Trimesh(vertices, faces).convex_hull
@@ -114,7 +125,10 @@ def main() -> None:
         for grasp_id, site in sites.items():
             if everything or object_id in chosen.objects or grasp_id in chosen.grasps:
                 model, goal = object_model(object_id), wished(object_id, grasp_id)
-                held, cost = hold(model, goal, np.random.default_rng([object_id, grasp_id]))
+                rng = np.random.default_rng([object_id, grasp_id])
+                core = CORES.get((object_id, grasp_id))
+                starts = threaded(core, goal, rng) if core else enclosing(model, goal, rng)
+                held, cost = hold(model, goal, starts)
                 opened, way_out, depth = let_go(model, goal, held, np.array(site.up))
                 grasps[object_id, grasp_id] = nominal.Nominal(held, opened, way_out)
                 print(

@@ -1,19 +1,19 @@
 """How hand and object move through a trial, on the table and above it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from hgn_converters.synth.grasps.anatomy import HIGHEST, LOWEST, RELAXED, mano_pose
+from hgn_converters.synth.approach import distinct_frames, hand_path, kept_clear
+from hgn_converters.synth.grasps.anatomy import mano_pose
 from hgn_converters.synth.grasps.grip import Grip, take_hold
 from hgn_converters.synth.grasps.sites import SITES, frame
 from hgn_converters.synth.objects.catalogue import Model, object_model
 from hgn_converters.synth.objects.solids import Indices
 from hgn_converters.synth.plan import Trial
 from hgn_converters.synth.rig import SHOULDER_TABLE_CM, WORLD_FROM_TABLE, as_stored
-from hgn_converters.synth.timeline import FRAMES_PER_SECOND, Timeline
-from hograspnet_io.contact import CUT_OFF_M, closeness
+from hgn_converters.synth.timeline import FRAMES_PER_SECOND, Timeline, ease
+from hograspnet_io.contact import closeness
 from hograspnet_io.geometry import (
     Floats,
     affine,
@@ -23,12 +23,8 @@ from hograspnet_io.geometry import (
 )
 
 _UP = np.array([0.0, 0.0, 1.0])
-_CLOSING_FRAMES, _LIFTING_FRAMES, _EASING_FRAMES = 3, 6, 10
+_LIFTING_FRAMES, _EASING_FRAMES = 6, 10
 _PALM_HAND_CM = np.array([-7.0, -2.0, 0.0])
-_WAY_OUT_CM = 11.0
-# Tremor repeats, so that a long hold needs few of the costly distance queries.
-_TREMOR_FRAMES = 7
-_TREMOR_CM, _TREMOR_RADIANS = 0.03, 0.004
 
 
 @dataclass(frozen=True)
@@ -55,13 +51,6 @@ class Motion:
     table_from_resting: Floats
 
 
-class _Approach(NamedTuple):
-    """(N, 22) angles and (N, 4, 4) poses of the hand in the object's frame."""
-
-    angles: Floats
-    object_from_hand: Floats
-
-
 def animate(trial: Trial) -> Motion:
     """Reach, close, lift, move and turn the object, put it back, open and leave."""
     rng = np.random.default_rng(trial.motion_seed)
@@ -70,15 +59,11 @@ def animate(trial: Trial) -> Motion:
     table_from_resting = _resting_pose(trial, model, grip, rng)
 
     frames = np.array(list(trial.cameras_by_frame))
-    distinct, state = _distinct_frames(frames, trial.timeline)
-    angles, object_from_hand = _approach(grip, distinct, trial.timeline, rng)
+    distinct, state = distinct_frames(frames, trial.timeline)
+    path = hand_path(grip, distinct, trial.timeline, rng)
+    (angles, object_from_hand), distances_m = kept_clear(path, trial, distinct, table_from_resting)
     pose = as_stored(mano_pose(angles))
     vertices, joints = hand.posed_cm(pose)
-    # A hand that turns as it comes must not sweep through the table.
-    heights = transform_points(table_from_resting @ object_from_hand, vertices)[..., 2]
-    is_far = _frames_from_hold(distinct, trial.timeline) > 0
-    object_from_hand[:, :3, 3] -= (is_far * heights.min(axis=1).clip(max=0))[:, None] * grip.up
-    skin_object = transform_points(object_from_hand, vertices)
 
     carried = np.concatenate([model.solid.vertices, grip.held.points(hand)])
     table_from_object = _carry(table_from_resting, grip, carried, frames, trial.timeline, rng)
@@ -92,7 +77,7 @@ def animate(trial: Trial) -> Motion:
         joints_world_cm=as_stored(transform_points(world_from_hand, joints[state])),
         vertices_world_cm=transform_points(world_from_hand, vertices[state]),
         world_from_object=world_from_object,
-        contact=as_stored(_contact(model, skin_object))[state],
+        contact=as_stored(closeness(distances_m))[state],
         grip=grip,
         table_from_resting=table_from_resting,
     )
@@ -103,61 +88,13 @@ def _resting_pose(trial: Trial, model: Model, grip: Grip, rng: np.random.Generat
     place = np.append(trial.place_table_cm + rng.uniform(-4, 4, 2), 0)
     swing = rotation_from_axis_angle(rng.uniform(-0.55, 0.55) * _UP)
     towards_shoulder = swing @ (SHOULDER_TABLE_CM - place)
-    rotation = frame(_UP, towards_shoulder) @ frame(grip.up, _backwards(grip)).T
+    rotation = frame(_UP, towards_shoulder) @ frame(grip.up, grip.backwards).T
     palm = rotation @ (grip.held.rotation @ _PALM_HAND_CM + grip.held.wrist)
     height = -(model.solid.vertices @ grip.up).min()
     if not SITES[trial.object_id][trial.grasp_id].on_table:
         hands = [each.points(trial.subject.hand) for each in (grip.held, grip.opened)]
         height = max(height, -(np.concatenate(hands) @ grip.up).min()) + rng.uniform(1, 3)
     return affine(rotation, place + np.append(-palm[:2], height))
-
-
-def _backwards(grip: Grip) -> Floats:
-    """Return the level direction towards the elbow. A wrist that is held high bends back."""
-    along, dorsal, _ = grip.held.rotation.T
-    level: Floats = frame(grip.up, along + max(along @ grip.up, 0) * dorsal)[:, 1]
-    return level
-
-
-def _frames_from_hold(frames: Indices, timeline: Timeline) -> Indices:
-    apart: Indices = abs(frames - frames.clip(timeline.closed, timeline.opening))
-    return apart
-
-
-def _distinct_frames(frames: Indices, timeline: Timeline) -> tuple[Indices, Indices]:
-    """Return the frames that differ in the object's frame, and which of them each frame is like."""
-    first_like = timeline.closed + (frames - timeline.closed) % _TREMOR_FRAMES
-    is_held = _frames_from_hold(frames, timeline) == 0
-    return np.unique(np.where(is_held, first_like, frames), return_inverse=True)
-
-
-def _approach(
-    grip: Grip, frames: Indices, timeline: Timeline, rng: np.random.Generator
-) -> _Approach:
-    """The hand arrives open and then closes, so that no finger sweeps through the object."""
-    held, opened = grip.held, grip.opened
-    leaving = (frames > timeline.opening).astype(int)
-    steps = _frames_from_hold(frames, timeline)[:, None]
-    lengths = np.array([timeline.closed, timeline.end - timeline.opening])[leaving, None]
-    openness = np.sin(np.minimum(steps / _CLOSING_FRAMES, 1) * np.pi / 2)
-    away = _ease((steps - _CLOSING_FRAMES + 1) / (lengths - _CLOSING_FRAMES + 2))
-    # First straight out, and only once clear of the object, off towards the body.
-    free = np.clip((away - 0.3) / 0.7, 0, 1) ** 1.5
-    beyond = rng.uniform(8, 16, (2, 1)) * _backwards(grip) + rng.uniform(1, 7, (2, 1)) * grip.up
-    beyond += rng.uniform(-6, 6, (2, 1)) * np.cross(grip.up, _backwards(grip))
-    loose_angles = RELAXED + rng.normal(0, 0.06, (2, len(RELAXED))) + rng.uniform(-0.1, 0.2, (2, 1))
-    loose_turn = rng.normal(0, (0.35, 0.15, 0.15), (2, 3))
-
-    beat = frames % _TREMOR_FRAMES
-    angles = held.angles + openness * (opened.angles - held.angles)
-    angles += free * (loose_angles[leaving] - angles)
-    angles += rng.normal(0, _TREMOR_RADIANS, (_TREMOR_FRAMES, len(RELAXED)))[beat]
-    wrist = held.wrist + openness * (opened.wrist - held.wrist)
-    wrist += _WAY_OUT_CM * np.sin(away * np.pi / 2) * grip.way_out + free * beyond[leaving]
-    wrist += rng.normal(0, _TREMOR_CM, (_TREMOR_FRAMES, 3)).clip(-0.05, 0.05)[beat]
-    turn = openness * axis_angle_from_rotation(held.rotation.T @ opened.rotation)
-    rotation = held.rotation @ rotation_from_axis_angle(turn + free * loose_turn[leaving])
-    return _Approach(np.clip(angles, LOWEST, HIGHEST), affine(rotation, wrist))
 
 
 def _carry(
@@ -170,7 +107,7 @@ def _carry(
 ) -> Floats:
     """Return (T, 4, 4) poses of the object, which is lifted before it is moved or turned."""
     into_hold = np.minimum(frames - timeline.closed, timeline.opening - frames)[:, None] - 1
-    lifted, roaming = _ease(into_hold / _LIFTING_FRAMES), _ease((into_hold - 3) / _EASING_FRAMES)
+    lifted, roaming = ease(into_hold / _LIFTING_FRAMES), ease((into_hold - 3) / _EASING_FRAMES)
 
     def sway(*amplitudes: float) -> Floats:
         turns = rng.uniform(0.12, 0.35, 3) * frames[:, None] / FRAMES_PER_SECOND + rng.random(3)
@@ -190,19 +127,3 @@ def _carry(
     resting = transform_points(table_from_resting, carried_object_cm)[:, 2].min()
     poses[:, 2, 3] += np.maximum(resting + 4 * lifted[:, 0] - lowest, 0)
     return poses
-
-
-def _ease(share: Floats) -> Floats:
-    """Go from 0 to 1 with the least jerk, as an arm does."""
-    share = np.clip(share, 0, 1)
-    return share**3 * (10 - 15 * share + 6 * share**2)
-
-
-def _contact(model: Model, skin_object_cm: Floats) -> Floats:
-    corners = model.solid.vertices.min(axis=0), model.solid.vertices.max(axis=0)
-    # The distance to the bounding box serves wherever even that is past the cut-off.
-    distance_m = np.linalg.norm(skin_object_cm - skin_object_cm.clip(*corners), axis=-1) / 100
-    near = distance_m < CUT_OFF_M
-    if near.any():
-        distance_m[near] = model.surface.signed_distance(skin_object_cm[near]) / 100
-    return closeness(distance_m)

@@ -16,13 +16,14 @@ from hgn_converters.synth.grasps.anatomy import (
 )
 from hgn_converters.synth.grasps.nominal import nominal_grasps
 from hgn_converters.synth.grasps.probes import probes
-from hgn_converters.synth.grasps.sites import SITES, wished
+from hgn_converters.synth.grasps.sites import SITES, frame, wished
 from hgn_converters.synth.grasps.solver import Goal, Placement, angle_covariance, settle
 from hgn_converters.synth.objects.catalogue import object_model
 from hgn_converters.synth.objects.shapes import symmetric_turn
 from hograspnet_io.geometry import Floats, rotation_from_axis_angle
 
 OPEN_GAP_CM = 0.5
+_PASSING_GAP_CM = 0.2
 _HOLDING_STEPS, _OPENING_STEPS = 4, 2
 
 
@@ -47,6 +48,12 @@ class Grip(NamedTuple):
     opened: Placement
     way_out: Floats
     up: Floats
+
+    @property
+    def backwards(self) -> Floats:
+        """The level direction towards the elbow. A wrist that is held high bends back."""
+        along, dorsal, _ = self.held.rotation.T
+        return frame(self.up, along + max(along @ self.up, 0) * dorsal)[:, 1]
 
 
 def draw_style(rng: np.random.Generator) -> Style:
@@ -79,9 +86,9 @@ def take_hold(
         to_trial @ nominal.opened.rotation,
         held.wrist + to_trial @ (nominal.opened.wrist - nominal.held.wrist),
     )
-    centre = goal.middle(opened.points(hand))
-    goal = replace(goal, angles=opened.angles, rotation=opened.rotation, centre=centre)
-    opened, _ = settle(hand, surface, replace(goal, gap=OPEN_GAP_CM), opened, _OPENING_STEPS)
+    opened, _ = settle(
+        hand, surface, replace(goal.about(hand, opened), gap=OPEN_GAP_CM), opened, _OPENING_STEPS
+    )
 
     spin = rotation_from_axis_angle(np.array([0, 0, symmetric_turn(object_id, rng)]))
     held, opened = (
@@ -90,11 +97,17 @@ def take_hold(
     return Grip(held, opened, spin @ nominal.way_out, spin @ site.up)
 
 
+def steered_clear(object_id: int, grasp_id: int, hand: Hand, passing: Placement) -> Placement:
+    """Nudge a hand that would brush the object on its way to it."""
+    goal = _nominal_goal(object_id, grasp_id).about(hand, passing)
+    goal = replace(goal, table=None, slack=1.0, gap=_PASSING_GAP_CM)
+    return settle(hand, object_model(object_id).surface, goal, passing, _HOLDING_STEPS)[0]
+
+
 @cache
 def _nominal_goal(object_id: int, grasp_id: int) -> Goal:
-    held, goal = nominal_grasps()[object_id, grasp_id].held, wished(object_id, grasp_id)
-    centre = goal.middle(held.points(AVERAGE_HAND))
-    return replace(goal, angles=held.angles, rotation=held.rotation, centre=centre)
+    held = nominal_grasps()[object_id, grasp_id].held
+    return wished(object_id, grasp_id).about(AVERAGE_HAND, held)
 
 
 def _idle_bends(goal: Goal) -> Floats:

@@ -61,6 +61,7 @@ class Probes:
         follows: (P, 22) share of each angle's turn that a point makes.
         finger: (P,) index into `FINGERS`, or `PALM`.
         is_solid: (P,) false for spots, which only seek contact.
+        is_outer: (P,) true beyond a finger's middle joint.
         patches: the three spots of each, by names such as "index pad".
         rivals: (N, 2) balls that must not overlap.
     """
@@ -70,6 +71,7 @@ class Probes:
     follows: Floats
     finger: Indices
     is_solid: npt.NDArray[np.bool_]
+    is_outer: npt.NDArray[np.bool_]
     patches: dict[str, Indices]
     rivals: Indices
 
@@ -126,6 +128,7 @@ def probes() -> Probes:
         follows=beyond[:, FINGER_OF_ANGLE, JOINT_OF_ANGLE],
         finger=np.concatenate([skin_finger, ball_finger, spot_finger]),
         is_solid=np.arange(len(weights)) < first_spot,
+        is_outer=beyond[:, :, 1].sum(axis=1) > 0.3,
         patches={name: first_spot + 3 * row + np.arange(3) for row, name in enumerate(names)},
         rivals=len(vertices) + np.argwhere((ball_finger[:, None] < ball_finger) & (gaps > 0.4)),
     )

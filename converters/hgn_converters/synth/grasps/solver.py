@@ -4,7 +4,7 @@ The unknowns are the 22 angles, a turn and a shift. Each term is a length or an 
 what is tolerated of it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -77,6 +77,11 @@ class Goal:
         one, other = (values[probes().spots(jaw).ravel()].mean(axis=0) for jaw in self.jaws)
         middle: Floats = (one + other) / 2
         return middle
+
+    def about(self, hand: Hand, placement: Placement) -> "Goal":
+        """Return the wish to stay as near as can be to a placement."""
+        centre = self.middle(placement.points(hand))
+        return replace(self, angles=placement.angles, rotation=placement.rotation, centre=centre)
 
     def centred(self, hand: Hand) -> Placement:
         """Return the wished-for angles and rotation, with the jaws about the centre."""
@@ -167,7 +172,7 @@ def _linearise(hand: Hand, gauge: _Gauge, goal: Goal, at: Placement) -> tuple[_T
     pressing = (*goal.jaws[0], *goal.jaws[1])
     spots = probe.spots((*pressing, *goal.resting))
     solid = np.flatnonzero(probe.is_solid)
-    is_idle = ~np.isin(probe.finger, [PALM, *probe.finger[spots[:, 1]]]) & (probe.radii > 0)
+    is_idle = ~np.isin(probe.finger, [PALM, *probe.finger[spots[:, 1]]]) & probe.is_outer
     kept_off = probe.radii - _SKIN_GIVE_CM + goal.gap + _IDLE_FINGER_GAP_CM * is_idle
     within = np.where(probe.is_solid, kept_off + _WATCHED_WITHIN_CM, -np.inf)
     within[spots] = np.inf
