@@ -151,7 +151,7 @@ class Dataset:
     def grasps(self) -> Array:
         """Return a NumPy record for each hold among these rows, in the object's frame.
 
-        It needs `hgn derive STORE phase`. `hograspnet_io.grasping.holds` lists the columns.
+        It needs `hgn derive STORE phase`. docs/deriving.md lists the columns.
         """
         from hograspnet_io.grasping.holds import holds_of
 

@@ -29,8 +29,9 @@ FIRST_SIZES = (0.3, 0.6, 0.9)
 # Or the hand starts this far open, and closes.
 FIRST_OPENINGS = (0.6, 1.0)
 GOOD_ENOUGH = 15
+ONE_SIDED_COST = 40
 # Where fingers go through loops, they first close on a block of this size between the loops.
-CORES = {(28, 19): (3.5, 1.7, 3.0)}
+CORES = {(28, 19): (2.5, 2.4, 3.0)}
 # How far the fingers straighten to let go, tried in turn.
 OPENINGS = (0.35, 0.65, 0.95)
 RETREAT_CM = np.array([1, 2, 3, 4.5, 6, 8, 11])
@@ -47,10 +48,22 @@ def hold(model: Model, goal: Goal, starts: Iterator[Placement]) -> tuple[Placeme
         # A thin wall can pass through a finger and have no vertex deep inside it.
         skin = Surface(placement.points(AVERAGE_HAND)[: faces.max() + 1], faces)
         cost += (max(-skin.signed_distance(samples).min(), 0) / 0.2) ** 4
+        cost += ONE_SIDED_COST * one_sidedness(model, goal, placement)
         attempts.append((placement, cost))
         if cost < GOOD_ENOUGH:
             break
     return min(attempts, key=lambda attempt: attempt[1])
+
+
+def one_sidedness(model: Model, goal: Goal, placement: Placement) -> float:
+    """Return 0 where the two jaws push against each other, and 1 where they push the same way."""
+    points, pushes = placement.points(AVERAGE_HAND), []
+    for jaw in goal.jaws:
+        spots = points[probes().spots(jaw).ravel()]
+        distances, nearest = model.surface.nearest(spots)
+        push = ((spots - nearest) / distances[:, None]).sum(axis=0)
+        pushes.append(push / np.linalg.norm(push))
+    return float((1 + pushes[0] @ pushes[1]) / 2) ** 2
 
 
 def threaded(
@@ -59,7 +72,7 @@ def threaded(
     core = block(core_size, 0.3, 0.1).moved(*goal.centre).moved(z=-core_size[2] / 2)
     for _ in range(15):
         start, _ = settle(AVERAGE_HAND, Surface(*core), goal, goal.centred(AVERAGE_HAND), 10)
-        yield start._replace(wrist=start.wrist + rng.normal(0, (1.2, 0.1, 0.4)))
+        yield start._replace(wrist=start.wrist + rng.normal(0, (0.6, 0.1, 0.3)))
 
 
 def enclosing(model: Model, goal: Goal, rng: np.random.Generator) -> Iterator[Placement]:

@@ -1,21 +1,4 @@
-"""`Dataset.grasps`: one record for each hold, at its most typical instant.
-
-Lengths are metres, and points are in the frame of the store's mesh of the object.
-
-    key                          a row at that instant
-    subject, sequence, grasp_id, object_name, hand_side
-    hand, hold                   the hand's slot, and which of its holds in the take
-    frame, first_frame, last_frame, instants, views
-    spread                       how far the hold's instants are from that one, on average
-    joints, joint_distance       21 x 3, and each one's signed distance from the surface
-    object_from_wrist            4 x 4, rigid
-    mano_pose, mano_betas, hand_scale
-    vertices, contact_distance   V x 3, and each one's signed distance from the surface
-    contact_points               V x 3, the nearest points on the surface
-    penetration
-
-A column is left out if the store lacks it. The last four need the hand model.
-"""
+"""`Dataset.grasps`: one record for each hold, at its most typical instant."""
 
 import warnings
 from collections.abc import Iterator

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,9 @@ from hograspnet_io.errors import HgnError
 from hograspnet_io.progress import Progress
 from hograspnet_io.report.rows import FIELDS, IMAGES, check_row
 from hograspnet_io.report.shapes import Shape, thinned
-from hograspnet_io.samples import Sample, Samples
+from hograspnet_io.samples import PartSamples, Sample, Samples
 from hograspnet_io.store.labels import Rows
+from hograspnet_io.store.reader import Store
 from hograspnet_io.workers import Workers
 
 SAMPLE_ROWS = 2000
@@ -87,20 +89,18 @@ def spread(rows: Rows, most: int | None, seed: int) -> Rows:
 
 def read_rows(samples: Samples, rows: Rows, names: Sequence[str]) -> Iterator[Sample]:
     """Yield each row with those of the fields that it has. Batches keep remote reads few."""
-    for start in range(0, len(rows), _BATCH_ROWS):
-        block = rows[start : start + _BATCH_ROWS]
-        having = [[name for name in names if name in own] for own in _names_of(samples, block)]
-        if all(each == having[0] for each in having):
-            batch = samples.many(block, having[0])
-            yield from ({name: batch[name][i] for name in batch} for i in range(len(block)))
-        else:
-            yield from map(samples.one, block.tolist(), having)
 
-
-def _names_of(samples: Samples, rows: Rows) -> Iterator[list[str]]:
-    for reader, row in map(samples.store.locate, rows.tolist()):
+    def part_and_names(row: int) -> tuple[PartSamples, list[str]]:
+        reader, own = samples.store.locate(row)
         part = samples.of(reader)
-        yield part.label_names + [name for name in part.image_names if part.present(name, row)]
+        having = part.label_names + [name for name in part.image_names if part.present(name, own)]
+        return part, [name for name in names if name in having]
+
+    # A batch that spanned many parts would join whole columns of the store.
+    for (_, having), alike in groupby(rows.tolist(), part_and_names):
+        while block := list(islice(alike, _BATCH_ROWS)):
+            batch = samples.many(np.array(block), having)
+            yield from ({name: batch[name][i] for name in batch} for i in range(len(block)))
 
 
 class ObjectShapes:
@@ -128,6 +128,8 @@ class ObjectShapes:
 
 
 def _check(task: _Task) -> tuple[int, pa.Table]:
-    rows = read_rows(task.samples, task.rows, FIELDS)
+    # A reader keeps each part that it has opened, so this one lasts for one task.
+    store = Store(task.samples.store.files, task.samples.store.manifest)
+    rows = read_rows(Samples(store, task.samples.stream), task.rows, FIELDS)
     lines = [line for row in rows for line in check_row(row, task.objects)]
     return len(task.rows), pa.Table.from_pylist(lines, SCHEMA)

@@ -1,5 +1,6 @@
 """What a store holds and lacks, counted over all of its rows."""
 
+import math
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -18,7 +19,8 @@ _CLASSES = {
     "Subjects": "subject",
     "Cameras": "camera",
 }
-_FLAG_BLOCK_ROWS = 4096
+# A flag for each vertex of a mesh would take gigabytes of reading.
+_WIDEST_FLAG = 256
 
 
 class Gap(NamedTuple):
@@ -72,11 +74,10 @@ def _known(part: PartReader, name: str) -> Array:
         return np.asarray(np.any([np.zeros(len(rows), bool), *present], axis=0))
     is_flag = any(other.valid == name for other in part.fields.values())
     flag = name if is_flag else field.valid
-    if name not in part.label_groups or flag not in part.label_groups:
+    is_flagged = flag in part.label_groups and math.prod(part.row_shape(flag)) <= _WIDEST_FLAG
+    if name not in part.label_groups or not is_flagged:
         return np.full(len(rows), name in part.label_groups)
-    blocks = np.split(rows, range(_FLAG_BLOCK_ROWS, len(rows), _FLAG_BLOCK_ROWS))
-    flags = (part.labels(flag).take(block).reshape(len(block), -1) for block in blocks)
-    return np.concatenate([each.any(axis=1) for each in flags])
+    return np.asarray(part.labels(flag).take(rows).reshape(len(rows), -1).any(axis=1))
 
 
 def _class_name(column: str, value: Any) -> str:

@@ -64,5 +64,6 @@ def examine(
 
 def in_fullest_stream(dataset: Dataset) -> Dataset:
     """Choose the stream with the most depth and masks, and the default among equals."""
-    views = [dataset, *(dataset.stream(stream.name) for stream in dataset.info.streams)]
+    whole = dataclasses.replace(dataset, selection=None)
+    views = [whole, *(whole.stream(stream.name) for stream in dataset.info.streams)]
     return max(views, key=lambda view: sum(view.samples.present(name).sum() for name in IMAGES))

@@ -1,7 +1,6 @@
 """The report as one HTML file."""
 
 import base64
-import dataclasses
 import os
 from pathlib import Path
 from typing import Any
@@ -43,7 +42,7 @@ def write_report(
     file = _destination(path)
     if len(dataset) != len(dataset.store):
         raise HgnError("A report covers a whole store. For a view, use `measure_agreement`.")
-    dataset = in_fullest_stream(dataclasses.replace(dataset, selection=None))
+    dataset = in_fullest_stream(dataset)
     findings = examine(dataset, rows, seed, workers, progress)
     # A file's name may hold bytes that are not text.
     write_file(file.parent, file.name, _html(dataset, findings).encode(errors="backslashreplace"))

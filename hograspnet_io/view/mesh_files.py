@@ -2,6 +2,7 @@
 """The meshes of one instant as glTF or Wavefront files."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image
 
 from hograspnet_io.errors import HgnError
 from hograspnet_io.rendering import Body
+from hograspnet_io.view.shapes import object_body
 from hograspnet_io.view.take import Take
 
 # glTF has y up and looks along -z. This is a half turn, so a right hand stays one.
@@ -58,7 +60,12 @@ def obj_files(take: Take, name: str) -> dict[str, bytes]:
 def _bodies(take: Take) -> dict[str, Body]:
     shot = take.shots(take.chosen, images=False)[0]
     bodies = {hand.name + "_skeleton" * (not hand.mesh): hand.body for hand in shot.hands}
-    bodies |= {item.name + "_axes" * (not item.has_mesh): item.body for item in shot.items}
+    for item in shot.items:
+        if item.mesh:
+            # The whole texture, and not the small one that pictures use.
+            bodies[item.name] = replace(object_body(item.mesh), vertices=item.body.vertices)
+        else:
+            bodies[f"{item.name}_axes"] = item.body
     if not bodies:
         raise HgnError(f"{take.key} has no labelled hand or object. Choose another key.")
     return {_one_word(name): body for name, body in bodies.items()}

@@ -1,6 +1,5 @@
 """The square pictures that a sheet is made of. Each is None where the row lacks what it needs."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 
 import cv2
@@ -11,11 +10,13 @@ from hograspnet_io.rendering import Body, Light, render
 from hograspnet_io.store.labels import Array
 from hograspnet_io.view.drawing import Square, colour_depth, draw_skeleton
 from hograspnet_io.view.shapes import (
+    HAND_COLOUR,
     OBJECT_COLOUR,
     UNTOUCHED_OBJECT_COLOUR,
     contact_colours,
     moved,
     painted,
+    with_texture_within,
 )
 from hograspnet_io.view.shots import Hand, Item, Shot
 
@@ -52,14 +53,12 @@ def depth_panel(shot: Shot, square: Square) -> Array | None:
 
 
 def overlay_panel(shot: Shot, square: Square) -> Array | None:
-    """The meshes over the image. Objects lose their texture, which would hide a misfit."""
+    """The meshes over the image, in plain colours: a texture would hide a misfit."""
     image = square.cut(shot.rgb) if shot.rgb is not None else depth_panel(shot, square)
     if image is None or shot.lens is None or not shot.bodies:
         return None
-    bodies = [hand.body for hand in shot.hands]
-    bodies += [
-        painted(item.body, OBJECT_COLOUR) if item.has_mesh else item.body for item in shot.items
-    ]
+    bodies = [painted(hand.mesh, HAND_COLOUR) if hand.mesh else hand.body for hand in shot.hands]
+    bodies += [painted(item.body, OBJECT_COLOUR) if item.mesh else item.body for item in shot.items]
     return _through_camera(bodies, shot, square, image, _OVERLAY_OPACITY)
 
 
@@ -127,7 +126,7 @@ def _paint_over(
 ) -> Array:
     size = len(image)
     fine = Square((size - 1) / 2, (size - 1) / 2, size, size * _SUPERSAMPLING)
-    bodies = [_with_texture_within(body, fine.size) for body in bodies]
+    bodies = [with_texture_within(body, 2 * fine.size) for body in bodies]
     drawn = render(bodies, fine.cut_from_image @ intrinsics, (fine.size,) * 2, distortion, _LIGHT)
     rgb, cover = (
         cv2.resize(plane, (size, size), interpolation=cv2.INTER_AREA)
@@ -135,11 +134,3 @@ def _paint_over(
     )
     blended = image * (1 - opacity * cover[..., None]) + np.float32(opacity) * rgb
     return np.asarray(blended.round().clip(0, 255), np.uint8)
-
-
-def _with_texture_within(body: Body, side: int) -> Body:
-    """Halve a texture that is far finer than the picture, and would shimmer in it."""
-    texture = body.texture
-    while texture is not None and max(texture.shape) > 2 * side:
-        texture = cv2.pyrDown(texture)
-    return dataclasses.replace(body, texture=texture)

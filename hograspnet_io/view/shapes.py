@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable
 from functools import cache
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -21,8 +22,9 @@ OBJECT_COLOUR = (150, 214, 160)
 UNTOUCHED_OBJECT_COLOUR = (214, 216, 222)
 BONE_RADIUS_M = 0.004
 
-_CONTACT_LEVELS = (0, 0.3, 0.65, 1)
-_CONTACT_COLOURS = ((255, 226, 90), (250, 130, 40), (205, 20, 45))
+# HOGraspNet's map is above a half far from the surface, so the warm colours come late.
+_CONTACT_LEVELS = (0, 0.45, 0.72, 0.88, 1)
+_CONTACT_COLOURS = ((205, 222, 226), (255, 226, 90), (250, 130, 40), (205, 20, 45))
 _AXIS_COLOURS = ((226, 70, 70), (80, 190, 90), (70, 120, 235))
 _AXIS_LENGTH_M = 0.04
 _AXIS_RADIUS_M = 0.0015
@@ -41,6 +43,14 @@ def moved(a_from_b: Array, body: Body) -> Body:
 
 def painted(body: Body, colours: Array | Colour) -> Body:
     return Body(body.vertices, body.faces, colours)
+
+
+def with_texture_within(body: Body, side: int) -> Body:
+    """Halve a texture that is far finer than the picture, and would shimmer in it."""
+    texture = body.texture
+    while texture is not None and max(texture.shape) > side:
+        texture = cv2.pyrDown(texture)
+    return dataclasses.replace(body, texture=texture)
 
 
 def object_body(mesh: Mesh) -> Body:

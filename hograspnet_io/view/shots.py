@@ -8,6 +8,7 @@ import numpy as np
 from hograspnet_io.rendering import Body, Lens
 from hograspnet_io.samples import Sample
 from hograspnet_io.store.labels import Array
+from hograspnet_io.store.meshes import Mesh
 from hograspnet_io.view.shapes import moved, skeleton_body
 
 _DEPTH_MARGINS_M = (0.015, 0.12)
@@ -30,12 +31,12 @@ class Hand:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Item:
-    """An object. `shape` is in its own frame, and is a set of axes unless it `has_mesh`."""
+    """An object. `shape` is in its own frame, with a small texture. With no `mesh` it is axes."""
 
     name: str
     shape: Body
     camera_from_object: Array
-    has_mesh: bool
+    mesh: Mesh | None
     is_handled: bool
     contact: Array | None = None
 

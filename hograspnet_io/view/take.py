@@ -14,7 +14,13 @@ from hograspnet_io.samples import Sample
 from hograspnet_io.store.labels import Array
 from hograspnet_io.store.meshes import Mesh
 from hograspnet_io.view.choice import Instant, choose, read_row
-from hograspnet_io.view.shapes import HAND_COLOUR, axes_body, contact_colours, object_body
+from hograspnet_io.view.shapes import (
+    HAND_COLOUR,
+    axes_body,
+    contact_colours,
+    object_body,
+    with_texture_within,
+)
 from hograspnet_io.view.shots import Hand, Item, Shot
 
 # The dataset's own map comes first.
@@ -29,6 +35,7 @@ _LABELS = (
     *_OBJECT_CONTACTS,
 )
 _USUAL_RATE_HZ = 10.0
+_TEXTURE_PX = 1024
 _NO_MODEL = "Hands are drawn as skeletons."
 
 
@@ -150,16 +157,16 @@ class Take:
                     "Objects with no mesh are drawn as axes. Convert the dataset's archive of "
                     "object models into the store to see them."
                 )
-                items.append(Item(label, axes_body(), pose, False, slot == 0))
+                items.append(Item(label, axes_body(), pose, None, slot == 0))
                 continue
             if name not in self._objects:
                 mesh = self.dataset.mesh(name)
-                self._objects[name] = mesh, object_body(mesh)
+                self._objects[name] = mesh, with_texture_within(object_body(mesh), _TEXTURE_PX)
             mesh, shape = self._objects[name]
             if "object_hinge" in sample and np.isfinite(angle := sample["object_hinge"][slot]):
                 shape = dataclasses.replace(shape, vertices=mesh.posed(angle))
             contact = _contact(sample, _OBJECT_CONTACTS, slot, len(mesh.vertices))
-            items.append(Item(label, shape, pose, True, slot == 0, contact))
+            items.append(Item(label, shape, pose, mesh, slot == 0, contact))
         return items
 
 

@@ -152,15 +152,15 @@ def _stapler() -> Solid:
 
 def _scissors() -> Solid:
     turn = np.linspace(0, 2 * np.pi, 17)
-    loop = np.stack([2.7 * np.cos(turn) - 6.7, 1.75 * np.sin(turn), 0 * turn], axis=1)
+    loop = np.stack([2.9 * np.cos(turn) - 6.9, 2 * np.sin(turn), 0 * turn], axis=1)
     parts = []
     for side in (-1, 1):
         blade = loft(X, [
-            (-3.6 + _SEAM, .45, .2, 2.2 * side), (-1.2, .55, .17, .7 * side),
+            (-3.6 + _SEAM, .45, .2, 2.45 * side), (-1.2, .55, .17, .7 * side),
             (.5, .85, .12, 0, .14 * side), (5, .65, .1, -.3 * side, .12 * side),
             (10, .08, .05, -.55 * side, .07 * side),
         ], corner=.15, steps=2)
-        parts += [blade, skin(swept(loop, [(.4, .45)], Z)).moved(y=2.2 * side)]
+        parts += [blade, skin(swept(loop, [(.4, .45)], Z)).moved(y=2.45 * side)]
     return joined(*parts).moved(z=.45)
 
 
