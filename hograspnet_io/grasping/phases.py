@@ -13,13 +13,15 @@ _OPPOSED_DEGREES = 75
 _STEADY_S = 0.2
 _JITTER_M, _DRIFT_M_PER_S, _MOST_DRIFT_M = 0.005, 0.01, 0.015
 _GLITCH_S = 0.35
+_STILL_MEDIANS, _STILL_M = 2.5, 0.001
 
 DEFINITION = (
     f"A hand grips where bones of two digits are within {1000 * _TOUCH_M:g} mm of the handled "
     f"object, from directions at least {_OPPOSED_DEGREES} degrees apart. It holds while it grips "
     f"and is steady in the object's frame: over {_STEADY_S} s, its joints move less than "
     f"{1000 * _JITTER_M:g} mm plus {1000 * _DRIFT_M_PER_S:g} mm/s on average. A lapse of up to "
-    f"{_GLITCH_S} s that ends in the same pose is part of the hold. Reach leads to a hold, and "
+    f"{_GLITCH_S} s that ends in the same pose is part of the hold. Its ends are left out "
+    f"while they move over {_STILL_MEDIANS} times its median step. Reach leads to a hold, and "
     "release follows one. A take with no hold is unknown."
 )
 
@@ -47,9 +49,8 @@ def number_holds(times: Array, joints: Array, gripping: Array) -> Array:
 
     spans: list[list[int]] = []
     bounds = np.concatenate([[-np.inf], times, [np.inf]])
-    for start, stop in np.flatnonzero(np.diff(gripping, prepend=False, append=False)).reshape(
-        -1, 2
-    ):
+    changes = np.flatnonzero(np.diff(gripping, prepend=False, append=False))
+    for start, stop in changes.reshape(-1, 2):
         for first in range(start, stop - 1):
             last = int(times.searchsorted(times[first] + _STEADY_S - 1e-6))
             if last >= stop:
@@ -67,8 +68,16 @@ def number_holds(times: Array, joints: Array, gripping: Array) -> Array:
             else:
                 spans.append([first, last])
     holds = np.full(len(times), -1)
+    steps = separation(joints[:-1], joints[1:])
     for number, (first, last) in enumerate(spans):
-        holds[first : last + 1] = number
+        # The limits above allow for noisy labels. A hold's own steps tell how noisy these are.
+        limit = max(_STILL_MEDIANS * np.median(steps[first:last]), _STILL_M)
+        # No window of steadiness starts in a grip's last instants.
+        tail = int(times.searchsorted(times[last] + _STEADY_S - 1e-6))
+        while last + 1 < tail and gripping[last + 1] and steps[last] <= limit:
+            last += 1
+        still = first + np.flatnonzero(steps[first:last] <= limit)
+        holds[still[0] : still[-1] + 2] = number
     return holds
 
 

@@ -28,7 +28,7 @@ def encode_plane(pixels: Array) -> bytes:
         np.subtract(data[1:], data[:-1], out=lines[1:, 1:])
     else:
         lines[:, 1:] = data
-    return _header(pixels) + _chunk(b"IDAT", isal_zlib.compress(lines, 1)) + _chunk(b"IEND", b"")
+    return _header(pixels) + _chunk(b"IDAT", _deflated(lines.ravel())) + _chunk(b"IEND", b"")
 
 
 def plane_size(data: Any) -> tuple[int, int]:
@@ -55,6 +55,16 @@ def decode_plane(data: Any, out: Array, rows: int | None = None) -> Array:
     values = _summed_down(lines[:, 1:].copy()) if _FILTERS[out.itemsize] else lines[:, 1:]
     out[...] = values.view(f">u{out.itemsize}")
     return out
+
+
+def _deflated(data: Array) -> bytes:
+    """Flush the first byte by itself, so that equal pixels always give equal bytes.
+
+    ISA-L's fast path begins a stream by hashing a register that holds an address.
+    """
+    stream = isal_zlib.compressobj(1)
+    first = stream.compress(data[:1]) + stream.flush(isal_zlib.Z_SYNC_FLUSH)
+    return first + stream.compress(data[1:]) + stream.flush()
 
 
 def _summed_down(lines: Array) -> Array:
