@@ -12,6 +12,7 @@ demo: $(VENV)/has-hgn
 	$(BIN)/hgn verify demo/store --source demo/capture
 	$(BIN)/hgn info demo/store
 	$(BIN)/python examples/read_batch.py demo/store
+	$(BIN)/hgn view demo/store -o demo/sheet.png
 
 test: $(VENV)/has-dev
 	$(BIN)/pytest --numprocesses 2

@@ -1,6 +1,7 @@
 """The few places where code that serves both NumPy and PyTorch must tell them apart."""
 
 import sys
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -27,7 +28,8 @@ def as_floats(*arrays: AnyArray | None) -> list[AnyArray]:
         return [a if a is None else np.asarray(a, "f4" if is_single else "f8") for a in arrays]
     first = next(each for each in arrays if isinstance(each, xp.Tensor))
     dtype = xp.float64 if first.dtype == xp.float64 else xp.float32
-    return [a if a is None else xp.as_tensor(a, dtype=dtype, device=first.device) for a in arrays]
+    device = first.device
+    return [a if a is None else xp.as_tensor(a, dtype=dtype, device=device) for a in arrays]
 
 
 class Constant:
@@ -52,9 +54,9 @@ class Constant:
 def full_precision(example: AnyArray) -> AbstractContextManager[Any]:
     """Suspend mixed precision, in which a hand would be off by a millimetre."""
     xp = namespace(example)
-    if xp is np or not xp.is_autocast_enabled(example.device.type):
+    if xp is np or not xp.is_autocast_enabled(kind := example.device.type):
         return nullcontext()
-    suspended: AbstractContextManager[Any] = xp.autocast(example.device.type, enabled=False)
+    suspended: AbstractContextManager[Any] = xp.autocast(kind, enabled=False)
     return suspended
 
 
@@ -69,4 +71,18 @@ def in_pieces(array: AnyArray, size: int, axis: int) -> list[AnyArray]:
 
 
 def contiguous(array: AnyArray) -> AnyArray:
-    return np.ascontiguousarray(array) if namespace(array) is np else array.contiguous()
+    return np.ascontiguousarray(array) if isinstance(array, np.ndarray) else array.contiguous()
+
+
+def plus_product(start: AnyArray, left: AnyArray, right: AnyArray) -> AnyArray:
+    """Return `start + left * right`, which torch does in one pass."""
+    return start + left * right if isinstance(start, np.ndarray) else start.addcmul(left, right)
+
+
+def plus_matmul(start: AnyArray, left: AnyArray, right: AnyArray) -> AnyArray:
+    """Return `start + left @ right` for two matrices."""
+    return start + left @ right if isinstance(start, np.ndarray) else start.addmm(left, right)
+
+
+def unstack(array: AnyArray, axis: int) -> Iterable[AnyArray]:
+    return np.moveaxis(array, axis, 0) if isinstance(array, np.ndarray) else array.unbind(axis)

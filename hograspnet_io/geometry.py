@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from hograspnet_io.arrays import AnyArray, Constant, namespace
+from hograspnet_io.arrays import AnyArray, Constant, namespace, plus_matmul
 
 Floats = npt.NDArray[np.floating[Any]]
 
 # Single precision misses by a hundredth of this, and another camera by many times it.
 PROJECTION_TOLERANCE_PX = 0.1
-_CROSS = Constant(np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9))
+_CROSS = np.cross(np.eye(3), np.eye(3)[:, None])
+# A turn less the identity is linear in the products of (w, 2 x, 2 y, 2 z) and (2 x, 2 y, 2 z).
+_TURN = Constant(np.concatenate([_CROSS[None], _CROSS[:, None] @ _CROSS / 2]).reshape(12, 9))
+_QUARTERS, _TINY = Constant(np.full((3, 1), 0.25)), Constant([1e-20])
 
 
 def transform_points(a_from_b: Floats, points_b: Floats) -> Floats:
@@ -51,12 +54,11 @@ def rotation_from_axis_angle(axis_angle: Floats) -> Floats:
 def rotation_less_identity(axis_angle: AnyArray) -> AnyArray:
     """Rodrigues' formula, for NumPy or PyTorch. It and its gradient need no special case at 0."""
     xp = namespace(axis_angle)
-    shape = axis_angle.shape
-    half_angle = xp.sqrt((axis_angle * axis_angle).sum(-1, keepdims=True) + 1e-20) * 0.5
-    # Twice the vector part of the quaternion, as the matrix of a cross product.
-    doubled = axis_angle * (xp.sin(half_angle) / half_angle)
-    cross = (doubled @ _CROSS.like(axis_angle)).reshape(*shape, 3)
-    return xp.cos(half_angle)[..., None] * cross + 0.5 * (cross @ cross)
+    flat = axis_angle.reshape(-1, 3)
+    half_angle = xp.sqrt(plus_matmul(_TINY.like(flat), flat * flat, _QUARTERS.like(flat)))
+    doubled = flat * (xp.sin(half_angle) / half_angle)
+    products = xp.concat([xp.cos(half_angle), doubled], axis=1)[:, :, None] * doubled[:, None]
+    return (products.reshape(-1, 12) @ _TURN.like(flat)).reshape(*axis_angle.shape, 3)
 
 
 def axis_angle_from_rotation(rotation: Floats) -> Floats:

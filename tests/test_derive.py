@@ -12,7 +12,7 @@ from hograspnet_io import HgnError
 from hograspnet_io.hands import load_model, register
 from hograspnet_io.visibility import joint_visibility
 from support import dexycb_files, staged_dataset
-from support.command import hgn
+from support.command import derive, hgn
 from support.hograspnet_files import TETRAHEDRON, View, apply, write_download, write_models
 from support.mano_downloads import ManoTake, ManoView, exact_distance
 from support.model_files import mano_arrays, write_mano
@@ -23,12 +23,6 @@ TAKES = [
     ManoTake(frames=3, unlabelled=(1,)),
     ManoTake(dexycb_files.SUBJECTS[1], side="left", ycb_ids=(20, 2), grasped=0),
 ]
-
-
-def derive(store, *arguments):
-    result = hgn("derive", store, *arguments, "--workers", 1)
-    assert result.code == 0, result.err
-    return result.out
 
 
 @pytest.fixture

@@ -18,14 +18,8 @@ from hograspnet_io.derive.contact import Contact
 from hograspnet_io.hands import HandMeshes
 from hograspnet_io.hub import export
 from hograspnet_io.store.derived import derivations
-from support.command import hgn
+from support.command import derive, hgn
 from support.stores import content, manifest_of, opened, public_content
-
-
-def derive(store, *arguments):
-    result = hgn("derive", store, *arguments, "--workers", 1)
-    assert result.code == 0, result.err
-    return result.out
 
 
 def made(store):

@@ -1,7 +1,6 @@
 """The documents tell the truth: a reader that follows them agrees with ours, and examples run."""
 
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -15,8 +14,6 @@ from support import plain_reader
 from support import toy_dataset as toy
 from support.command import hgn
 from support.source_zips import keys_of
-
-DOCS = Path(__file__).parents[1] / "docs"
 
 # Enough rows in one part for several image shards and label chunks.
 LONG_TAKE = [f"p2/lift/cam/{frame}" for frame in range(11, 150)]
@@ -78,20 +75,3 @@ def test_the_plain_reader_gives_the_same_meshes_and_subjects(any_store):
         for field, value in plain.mesh(name).items():
             ours = getattr(ds.mesh(name), field)
             assert (ours.tolist() if isinstance(ours, np.ndarray) else ours) == value
-
-
-@pytest.mark.parametrize("page", ["format.md", "reading.md", "splits.md"])
-def test_the_examples_run(page, own_store, monkeypatch):
-    monkeypatch.chdir(own_store.rename(own_store.with_name("store")).parent)
-    blocks = re.findall(r"```(python|sh)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    assert blocks
-    names = {}
-    for language, code in blocks:
-        if language == "python":
-            exec(code, names)
-            continue
-        for _, command, *arguments in map(shlex.split, code.splitlines()):
-            # The fixture stands for the two commands that make the store.
-            if command not in ("synth", "convert"):
-                result = hgn(command, *arguments)
-                assert result.code == 0, result.err

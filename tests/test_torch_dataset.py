@@ -1,9 +1,6 @@
 """`to_torch` under PyTorch's own DataLoader."""
 
 import pickle
-import re
-import shlex
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,12 +12,10 @@ from torch.utils.data import ConcatDataset, DataLoader, Subset, default_collate
 import hograspnet_io as hgn
 from hograspnet_io.torch import Chunks
 from support import coded_dataset as coded
-from support import command
 from support import toy_dataset as toy
 from support.batches import assert_same, everything, keys_in
 from support.hograspnet_files import View, write_download
-
-DOCS = Path(__file__).parents[1] / "docs"
+from support.manual import run_examples
 
 
 @pytest.fixture(scope="module")
@@ -180,24 +175,6 @@ def test_a_wrong_option_is_named(ds, options):
 def test_an_unknown_option_lists_the_known(ds):
     with pytest.raises(TypeError, match=r"'flip'.*augment"):
         ds.to_torch(flip=0.5)
-
-
-def run_examples(page):
-    blocks = re.findall(r"```(python|sh)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    assert blocks
-    names = {}
-    for language, code in blocks:
-        if language == "python":
-            exec(code, names)
-        else:
-            result = command.hgn(*shlex.split(code)[1:], "--workers", 1)
-            assert result.code == 0, result.err
-    return names
-
-
-def test_the_manuals_examples_run(own_store, monkeypatch):
-    monkeypatch.chdir(own_store.rename(own_store.with_name("store")).parent)
-    run_examples("torch.md")
 
 
 def test_the_guide_gets_the_official_values_back(tmp_path, monkeypatch):

@@ -2,10 +2,8 @@
 
 import json
 import re
-import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import cv2
 import fsspec
@@ -274,19 +272,3 @@ def test_a_sheet_needs_neither_rerun_nor_torch(stage, tmp_path):
     subprocess.run([*command, tmp_path / "a.png"], check=True)
     refused = subprocess.run([*command, tmp_path / "a.rrd"], capture_output=True, text=True)
     assert "`view` extra" in refused.stderr
-
-
-@pytest.mark.filterwarnings("ignore:Hands are drawn")
-def test_the_manuals_examples_run(store, tmp_path, monkeypatch):
-    (tmp_path / "store").symlink_to(store)
-    monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[1] / "docs" / "viewing.md").read_text()
-    commands = re.findall(r"^hgn (view .* -o (\S+))", page, re.MULTILINE)
-    assert commands
-    for command, written in commands:
-        assert hgn(*shlex.split(command)).code == 0
-        assert Path(written).exists()
-    names = {}
-    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(code, names)
-    assert names

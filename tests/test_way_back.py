@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import re
 import shutil
-from pathlib import Path
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -17,6 +15,7 @@ from support import toy_dataset as toy
 from support.command import hgn
 from support.dexycb_files import write_real_clip
 from support.exports import REPO, URL, index_of, sorted_keys
+from support.manual import run_examples
 from support.stores import content, public_content, snapshot
 
 COLLEAGUE = """
@@ -245,13 +244,6 @@ def test_split_is_refused_for_archives_and_a_hidden_repository_says_how_to_log_i
 
 def test_the_manual_runs(hub, own_store, monkeypatch):
     monkeypatch.chdir(own_store.rename(own_store.with_name("store")).parent)
-    page = (Path(__file__).parents[1] / "docs/hub.md").read_text().replace("my-lab/hands", REPO)
-    names = {}
-    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page, re.DOTALL):
-        if language == "python":
-            exec(code, names)
-        for line in re.findall("^hgn (.*)", code, re.MULTILINE):
-            result = hgn(*line.split())
-            assert result.code == 0, result.err
+    names = run_examples("hub.md", edit=lambda text: text.replace("my-lab/hands", REPO))
     assert names["metres"].shape == (480, 640)
     assert len(hograspnet_io.open("test-only")) < len(hograspnet_io.open("back"))

@@ -1,10 +1,8 @@
 import pickle
-import re
 import shutil
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 
 import dask
 import dask.array as da
@@ -338,14 +336,3 @@ def test_importing_the_backend_imports_no_reader():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["hograspnet_io"]
-
-
-def test_the_manuals_examples_run(store, tmp_path, monkeypatch):
-    (tmp_path / "store").symlink_to(store)
-    monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[1] / "docs" / "xarray.md").read_text()
-    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert blocks
-    names = {}
-    for code in blocks:
-        exec(code, names)

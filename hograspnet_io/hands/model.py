@@ -165,8 +165,9 @@ class SkinnedModel:
         count = betas.shape[-1]
         key = with_vertices, count, centred, turns.dtype, turns.device
         if key not in self._rigs:
-            rig = self._rig(with_vertices, count, centred)
-            self._rigs[key] = Rig(*(Constant(each).like(turns) for each in rig))
+            values = self._rig(with_vertices, count, centred)
+            rig = Rig(*(Constant(each).like(turns) for each in values))
+            self._rigs[key] = rig._replace(ancestors=tuple(rig.ancestors))
         given = [(turns, 3), (betas, 1)]
         if translation is not None:
             self._require("translation", translation, 3)
@@ -192,7 +193,7 @@ class SkinnedModel:
         )
         points = np.concatenate([self.template, self.joint_template]) - origin
         dirs = np.concatenate([self.shape_dirs, self.joint_shape_dirs])[..., :betas] - origin_dirs
-        to_origin_dirs = -dirs[vertices:].transpose(1, 2, 0)
+        to_origin_dirs = -dirs[vertices:].T.reshape(betas, -1)
         if self.pose_dirs is not None:
             correctives = np.pad(self.pose_dirs, ((0, bones), (0, 0), (0, 0)))
             dirs = np.concatenate([dirs, correctives], axis=-1)
@@ -202,10 +203,10 @@ class SkinnedModel:
         return Rig(
             points=points[chosen].T.ravel(),
             point_dirs=dirs[chosen].T.reshape(dirs.shape[-1], -1),
-            to_origin=-points[vertices:].T[:, None],
+            to_origin=-points[vertices:].T.ravel(),
             to_origin_dirs=to_origin_dirs,
             weights=np.concatenate([self.weights, np.eye(bones)])[chosen].T,
-            ancestors=np.array(steps),
+            ancestors=tuple(steps),
             identity=np.eye(4, 3)[..., None, None],
             last_column=np.eye(4)[3].reshape(4, 1, 1, 1),
         )

@@ -6,7 +6,15 @@ do. Both are kept low, which decides the layouts here.
 
 from typing import NamedTuple
 
-from hograspnet_io.arrays import AnyArray, contiguous, in_pieces, namespace
+from hograspnet_io.arrays import (
+    AnyArray,
+    contiguous,
+    in_pieces,
+    namespace,
+    plus_matmul,
+    plus_product,
+    unstack,
+)
 
 # A piece of a batch has about this many points, so that its temporary arrays stay in the cache.
 _PIECE_POINTS = 30_000
@@ -25,9 +33,9 @@ class Rig(NamedTuple):
     Attributes:
         points: (3 P), all x, then all y, then all z.
         point_dirs: (S, 3 P), followed by 9 (K - 1) rows of pose correctives if there are any.
-        to_origin, to_origin_dirs: (3, 1, K) and (3, S, K), minus the joints at rest.
+        to_origin, to_origin_dirs: (3 K) and (S, 3 K), minus the joints at rest.
         weights: (K, P).
-        ancestors: (steps, K, K). Step n picks each bone's 2 ** n-th ancestor, if it has one.
+        ancestors: (K, K) for each step. Step n picks each bone's 2 ** n-th ancestor, if it has one.
         identity, last_column: (4, 3, 1, 1) and (4, 1, 1, 1), by column and row.
     """
 
@@ -36,7 +44,7 @@ class Rig(NamedTuple):
     to_origin: AnyArray
     to_origin_dirs: AnyArray
     weights: AnyArray
-    ancestors: AnyArray
+    ancestors: tuple[AnyArray, ...]
     identity: AnyArray
     last_column: AnyArray
 
@@ -56,15 +64,14 @@ def skin(
     amounts = betas
     if rig.point_dirs.shape[0] > betas.shape[1]:
         amounts = xp.concat([betas, turns[:, 1:].reshape(batch, 9 * bones - 9)], axis=1)
-    rest = amounts @ rig.point_dirs
-    rest += rig.points
+    rest = plus_matmul(rig.points, amounts, rig.point_dirs)
     moves = _chained(rig, turns, betas)
     if shift is not None:
-        moves = moves + shift.mT[..., None] * rig.last_column
+        moves = plus_product(moves, shift.mT[..., None], rig.last_column)
     size = max(_PIECE_POINTS // count, 1)
     pieces = zip(in_pieces(moves, size, 2), in_pieces(rest, size, 0), strict=True)
-    posed = [_split(_blended(rig.weights, *piece), vertices) for piece in pieces]
-    return Posed(*map(xp.concat, zip(*posed, strict=True))) if len(posed) > 1 else posed[0]
+    posed = [xp.moveaxis(_blended(rig.weights, *piece), 0, 2) for piece in pieces]
+    return Posed(*(_joined(posed, span) for span in (slice(vertices), slice(vertices, None))))
 
 
 def _chained(rig: Rig, turns: AnyArray, betas: AnyArray) -> AnyArray:
@@ -73,9 +80,10 @@ def _chained(rig: Rig, turns: AnyArray, betas: AnyArray) -> AnyArray:
     Along the way they are differences from the identity, so that "no ancestor" is zero.
     """
     xp = namespace(turns)
-    to_origin = betas @ rig.to_origin_dirs + rig.to_origin
-    columns = xp.moveaxis(turns, (3, 2), (0, 1))
-    moves = xp.concat([columns, (columns * to_origin[:, None]).sum(0, keepdims=True)])
+    to_origin = plus_matmul(rig.to_origin, betas, rig.to_origin_dirs)
+    to_origin = to_origin.reshape(betas.shape[0], 1, 3, turns.shape[1]).swapaxes(0, 2)
+    columns = contiguous(xp.moveaxis(turns, (3, 2), (0, 1)))
+    moves = xp.concat([columns, (columns * to_origin).sum(0, keepdims=True)])
     # Each step doubles the length of chain that a bone's move covers.
     for ancestors in rig.ancestors:
         above = _times(moves, ancestors)
@@ -85,9 +93,9 @@ def _chained(rig: Rig, turns: AnyArray, betas: AnyArray) -> AnyArray:
 
 def _blended(weights: AnyArray, moves: AnyArray, rest: AnyArray) -> AnyArray:
     """Return (3, B, P) coordinates."""
-    x, y, z, offset = _times(moves, weights)
-    rest_x, rest_y, rest_z = rest.reshape(rest.shape[0], 3, weights.shape[1]).swapaxes(0, 1)
-    return x * rest_x + y * rest_y + z * rest_z + offset
+    x, y, z, offset = unstack(_times(moves, weights), 0)
+    rest_x, rest_y, rest_z = unstack(rest.reshape(rest.shape[0], 3, weights.shape[1]), 1)
+    return plus_product(plus_product(plus_product(offset, x, rest_x), y, rest_y), z, rest_z)
 
 
 def _times(moves: AnyArray, matrix: AnyArray) -> AnyArray:
@@ -96,6 +104,6 @@ def _times(moves: AnyArray, matrix: AnyArray) -> AnyArray:
     return (moves.reshape(12 * batch, bones) @ matrix).reshape(4, 3, batch, matrix.shape[1])
 
 
-def _split(coordinates: AnyArray, vertices: int) -> Posed:
-    points = namespace(coordinates).moveaxis(coordinates, 0, 2)
-    return Posed(contiguous(points[:, :vertices]), contiguous(points[:, vertices:]))
+def _joined(pieces: list[AnyArray], span: slice) -> AnyArray:
+    own = [points[:, span] for points in pieces]
+    return contiguous(namespace(*own).concat(own) if len(own) > 1 else own[0])

@@ -38,7 +38,8 @@ def draw_row(row: Sample, objects: Mapping[int, Shape], most: int) -> dict[str, 
         panels["colour"] = square.cut(row["rgb"])
     if "depth" in row:
         depth = square.cut(row["depth"]) * np.float32(row.get("depth_scale", np.nan))
-        middle = float(np.median(shapes[0].shape.vertices[:, 2] if shapes else depth))
+        near_body = shapes[0].shape.vertices[:, 2] if shapes else depth
+        middle = float(np.nan_to_num(np.median(near_body)))
         panels["depth"] = colour_depth(depth, middle - _DEPTH_RANGE_M, middle + _DEPTH_RANGE_M)
     masks = np.full((SIDE_PX, SIDE_PX, 3), NO_DEPTH, np.uint8)
     for name in filter(row.__contains__, _MASK_COLOURS):

@@ -64,7 +64,7 @@ def _deflated(data: Array) -> bytes:
     """
     stream = isal_zlib.compressobj(1)
     first = stream.compress(data[:1]) + stream.flush(isal_zlib.Z_SYNC_FLUSH)
-    return first + stream.compress(data[1:]) + stream.flush()
+    return b"".join([first, stream.compress(data[1:]), stream.flush()])
 
 
 def _summed_down(lines: Array) -> Array:

@@ -34,3 +34,9 @@ def hgn(*arguments):
     if isinstance(code, str):
         return Result(1, out.getvalue(), f"{err.getvalue()}{code}\n")
     return Result(code, out.getvalue(), err.getvalue())
+
+
+def derive(store, *arguments):
+    result = hgn("derive", store, *arguments, "--workers", 1)
+    assert result.code == 0, result.err
+    return result.out
