@@ -44,6 +44,7 @@ def scripted(script, rate=10, noise=0.0):
         ("0000.0000", "000000000"),
         ("000030000", "000000000"),
         ("000111", "000111"),
+        ("00000000111..", "00000000<<<<<"),
         ("0    0       0", "000"),
         ("0 0     3 3", "0011"),
         ("..00..", "??????"),
@@ -96,7 +97,7 @@ def test_the_holds_match_the_truth(takes):
     rows = dataset.select("key", "sequence", "phase").read(slice(None))
     expected = np.array([truth[key] for key in rows["key"]])
     assert set(expected) == {"reach", "hold", "release"}
-    assert (rows["phase"][:, 0] == expected).mean() > 0.97
+    assert (rows["phase"][:, 0] == expected).mean() > 0.99
     grasps = dataset.grasps()
     assert grasps["sequence"].tolist() == list(dict.fromkeys(rows["sequence"][expected == "hold"]))
     assert {truth[key] for key in grasps["key"]} == {"hold"}

@@ -20,7 +20,8 @@ DEFINITION = (
     f"object, from directions at least {_OPPOSED_DEGREES} degrees apart. It holds while it grips "
     f"and is steady in the object's frame: over {_STEADY_S} s, its joints move less than "
     f"{1000 * _JITTER_M:g} mm plus {1000 * _DRIFT_M_PER_S:g} mm/s on average. A lapse of up to "
-    f"{_GLITCH_S} s that ends in the same pose is part of the hold. Its ends are left out "
+    f"{_GLITCH_S} s that ends in the same pose is part of the hold, and so short a pause "
+    "is no hold in a take that has one three times as long. A hold's ends are left out "
     f"while they move over {_STILL_MEDIANS} times its median step. Reach leads to a hold, and "
     "release follows one. A take with no hold is unknown."
 )
@@ -67,6 +68,10 @@ def number_holds(times: Array, joints: Array, gripping: Array) -> Array:
                 spans[-1][1] = last
             else:
                 spans.append([first, last])
+    # A hand that is opening may pause beside the object.
+    lengths = [times[last] - times[first] for first, last in spans]
+    shortest = min(_GLITCH_S, max(lengths, default=0) / 3)
+    spans = [span for span, length in zip(spans, lengths, strict=True) if length >= shortest]
     holds = np.full(len(times), -1)
     steps = separation(joints[:-1], joints[1:])
     for number, (first, last) in enumerate(spans):
