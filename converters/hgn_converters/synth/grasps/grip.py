@@ -58,8 +58,8 @@ class Grip(NamedTuple):
 
 def draw_style(rng: np.random.Generator) -> Style:
     normal = rng.normal(size=len(RELAXED) + 4).clip(-2, 2)
-    angles = 0.6 * np.linalg.cholesky(angle_covariance()) @ normal[4:]
-    return Style(angles, 0.09 * normal[:3], 0.16 * float(normal[3]))
+    angles = 0.85 * np.linalg.cholesky(angle_covariance()) @ normal[4:]
+    return Style(angles, 0.09 * normal[:3], 0.28 * float(normal[3]))
 
 
 def take_hold(
