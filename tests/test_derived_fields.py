@@ -147,9 +147,13 @@ def test_a_change_drops_what_rests_on_it_and_no_more(capture, tmp_path):
 
 
 def test_deleting_and_choosing_fields(own_derived, store):
+    assert "already" in derive(own_derived, "contact", "--fields", "penetration")
+    assert hgn("derive", own_derived, "contact", "--delete", "--fields", "penetration").code
+    derive(own_derived, "contact", "--delete")
     derive(own_derived, "contact", "--fields", "penetration")
     assert "contact_distance" not in opened(own_derived).fields
-    assert "penetration" in opened(own_derived).fields
+    derive(own_derived, "contact", "--fields", "contact_distance")
+    assert {"penetration", "contact_distance"} <= opened(own_derived).fields.keys()
     for what in DERIVABLE:
         derive(own_derived, what, "--delete")
     assert manifest_of(own_derived) == manifest_of(store)

@@ -70,6 +70,8 @@ def derive(
         for option in ("size", "around", "padding", "room", "stream"):
             if getattr(context.get_parameter_source(option), "name", "") == "COMMANDLINE":
                 raise HgnError(f"--{option} is an option of crops, not of {what}. Leave it out.")
+    if delete and fields:
+        raise HgnError(f"--delete takes out all of {what}. Then derive the --fields to keep.")
     if delete:
         _delete(store, what)
         return

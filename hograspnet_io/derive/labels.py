@@ -158,6 +158,8 @@ def _outputs(manifest: Manifest, what: str, wanted: Sequence[str]) -> list[Field
     if not free:
         raise HgnError(f"The dataset has its own {what}, which is never replaced.")
     chosen = {*(wanted or free), *(DERIVABLE[what] if what == "phase" else ())}
+    earlier = (derivations(part).get(what) for part in manifest.parts)
+    chosen |= {name for each in earlier if each for name in each.outputs if name in free}
     chosen |= {FIELDS[name].valid for name in chosen} - taken
     meanings = DERIVERS[what].meanings
     return [

@@ -13,7 +13,7 @@ _OPPOSED_DEGREES = 75
 _STEADY_S = 0.2
 _JITTER_M, _DRIFT_M_PER_S, _MOST_DRIFT_M = 0.005, 0.01, 0.015
 _GLITCH_S = 0.35
-_STILL_MEDIANS, _STILL_M = 2.5, 0.001
+_STILL_STEPS, _STILL_M = 2.5, 0.002
 
 DEFINITION = (
     f"A hand grips where bones of two digits are within {1000 * _TOUCH_M:g} mm of the handled "
@@ -22,7 +22,7 @@ DEFINITION = (
     f"{1000 * _JITTER_M:g} mm plus {1000 * _DRIFT_M_PER_S:g} mm/s on average. A lapse of up to "
     f"{_GLITCH_S} s that ends in the same pose is part of the hold, and so short a pause "
     "is no hold in a take that has one three times as long. A hold's ends are left out "
-    f"while they move over {_STILL_MEDIANS} times its median step. Reach leads to a hold, and "
+    f"while they move over {_STILL_STEPS} times its usual step. Reach leads to a hold, and "
     "release follows one. A take with no hold is unknown."
 )
 
@@ -76,7 +76,9 @@ def number_holds(times: Array, joints: Array, gripping: Array) -> Array:
     steps = separation(joints[:-1], joints[1:])
     for number, (first, last) in enumerate(spans):
         # The limits above allow for noisy labels. A hold's own steps tell how noisy these are.
-        limit = max(_STILL_MEDIANS * np.median(steps[first:last]), _STILL_M)
+        # Among the few of a sparse take, the ends may be most.
+        usual = np.quantile(steps[first:last], 0.5 if last - first > 5 else 0, method="lower")
+        limit = max(_STILL_STEPS * usual, _STILL_M)
         # No window of steadiness starts in a grip's last instants.
         tail = int(times.searchsorted(times[last] + _STEADY_S - 1e-6))
         while last + 1 < tail and gripping[last + 1] and steps[last] <= limit:

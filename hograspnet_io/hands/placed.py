@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hgn_schemas.dataset import HandModel
+from hograspnet_io.errors import HgnError
 from hograspnet_io.geometry import transform_points
 from hograspnet_io.hands.loading import BUILTIN, SIDES, load_model
 from hograspnet_io.hands.model import Array, SkinnedModel
@@ -70,6 +71,7 @@ class HandMeshes:
 
     def poses(self, batch: Mapping[str, Array]) -> Array:
         """Return (rows, hands, 45) axis-angles from the flat hand."""
+        self._require(batch)
         poses = np.full((*batch["hand_side"].shape, 45), np.nan)
         for side in SIDES:
             if (own := _labelled(batch[self.needs[2]]) & (batch["hand_side"] == side)).any():
@@ -78,6 +80,7 @@ class HandMeshes:
 
     def vertices(self, batch: Mapping[str, Array]) -> Array:
         """Return (rows, hands, V, 3), with NaN where parameters are absent or miss the joints."""
+        self._require(batch)
         vertices = np.full((*batch["hand_side"].shape, self._stated.vertices, 3), np.nan)
         for side in SIDES:
             if (own := self._complete(batch, side)).any():
@@ -85,6 +88,10 @@ class HandMeshes:
                 placed[misses > JOINT_TOLERANCE_M] = np.nan
                 vertices[own] = placed
         return vertices
+
+    def _require(self, batch: Mapping[str, Array]) -> None:
+        if not batch.keys() >= set(self.needs) or batch["hand_side"].ndim != 2:
+            raise HgnError("Give a batch of rows: ds.select(*meshes.needs).read(rows).")
 
     def _complete(self, batch: Mapping[str, Array], side: str) -> Array:
         """Tell which hands are of this side, and have every label."""

@@ -22,6 +22,7 @@ _SEARCH_STEP_M = 0.005
 _SOFTNESS_M = 0.003
 # The cost of a move to the end of the search. Of moves that fit alike, the shortest wins.
 _MOVE_COST = 0.6
+_DOUBTFUL_MOVE_M = 0.015
 _SMALLEST_AREA_M2 = 3e-4
 _NEAREST_M = 0.05
 _LARGEST_CANVAS = 256
@@ -109,10 +110,13 @@ def align(drawing: Drawing, evidence: Evidence, seen: Observation) -> Alignment 
     if evidence.area_px * drawing.metres_per_px**2 < _SMALLEST_AREA_M2 or not drawing.outline_px:
         return None
     offset = _refine(drawing, evidence, _search(drawing, evidence))
-    gaps = seen.depth_at(evidence.area) - drawing.depth_at(evidence.area - offset)
-    gaps = gaps[np.isfinite(gaps)]
-    has_depth = len(gaps) >= _FEWEST_READINGS
-    deeper = _commonest(gaps) if has_depth else 0
+    found, strain = _depth_fit(drawing, evidence, seen, offset)
+    if np.linalg.norm(offset) * drawing.metres_per_px > _DOUBTFUL_MOVE_M:
+        # A mask of a few fingers fits many parts of a hand, and depth tells which it is.
+        near = _refine(drawing, evidence, np.zeros(2))
+        if (unmoved := _depth_fit(drawing, evidence, seen, near))[1] < strain:
+            offset, found = near, unmoved[0]
+    has_depth, deeper = found is not None, found or 0
     centre = drawing.pixels.mean(axis=0, keepdims=True)
     start, end = seen.lift(centre, drawing.z)[0], seen.lift(centre + offset, drawing.z + deeper)[0]
     sight = start / np.linalg.norm(start)
@@ -152,6 +156,18 @@ def floating(
     behind = np.fmax(measured - z[:, None], 0)
     distances = np.hypot(np.hypot(*_AROUND_M.T), behind).min(axis=1)
     return float(np.quantile(distances[is_read], 0.9))
+
+
+def _depth_fit(
+    drawing: Drawing, evidence: Evidence, seen: Observation, offset: Array
+) -> tuple[float | None, float]:
+    """Return how much deeper the surface is than the moved label, and how badly it then fits."""
+    measured = seen.depth_at(evidence.area)
+    gaps = (measured - drawing.depth_at(evidence.area - offset))[np.isfinite(measured)]
+    if np.isfinite(gaps).sum() < _FEWEST_READINGS:
+        return None, np.inf
+    deeper = _commonest(gaps[np.isfinite(gaps)])
+    return deeper, float(np.fmin(abs(gaps - deeper), _DOUBTFUL_MOVE_M).mean())
 
 
 def _commonest(gaps: Array) -> float:

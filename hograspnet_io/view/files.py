@@ -14,7 +14,6 @@ from hograspnet_io.view import animation, sheets
 from hograspnet_io.view.take import Take
 
 SUFFIXES = (".png", ".gif", ".webp", ".glb", ".obj", ".rrd")
-SIZES_PX = range(128, 1025)
 
 
 def require_rerun() -> None:
@@ -32,8 +31,8 @@ def check_request(path: Path, size: int | None) -> None:
         raise HgnError(f"{path}: {cause}. Name a file that ends in {', '.join(SUFFIXES)}.")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise HgnError(f"{path}: {path.parent} is not a folder that you can write in. Use another.")
-    if size is not None and size not in SIZES_PX:
-        raise HgnError(f"A panel's size must be {SIZES_PX[0]} to {SIZES_PX[-1]}, not {size}.")
+    if size is not None:
+        sheets.check_size(size)
     if path.suffix.lower() == ".rrd":
         require_rerun()
 
@@ -52,6 +51,8 @@ def save(
     """
     path, progress = Path(path), progress or Progress()
     check_request(path, size)
+    if not isinstance(take, Take):
+        raise HgnError("Give a take: view.save(view.Take(ds), path).")
     match path.suffix.lower()[1:]:
         case "png":
             files = {path.name: _png(take, size or sheets.TILE_PX)}

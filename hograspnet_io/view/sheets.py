@@ -15,6 +15,7 @@ from hograspnet_io.view.shots import Shot
 from hograspnet_io.view.take import Take
 
 TILE_PX = 320
+SIZES_PX = range(128, 1025)
 
 _PANELS: dict[str, panels.Panel] = {
     "Colour": panels.colour_panel,
@@ -24,8 +25,14 @@ _PANELS: dict[str, panels.Panel] = {
 }
 
 
+def check_size(size: int) -> None:
+    if size not in SIZES_PX:
+        raise HgnError(f"A panel's size must be {SIZES_PX[0]} to {SIZES_PX[-1]}, not {size}.")
+
+
 def sheet(take: Take, size: int = TILE_PX) -> Array:
     """Draw the take's chosen instant as an RGB image, with panels of `size` pixels a side."""
+    check_size(size)
     shots = take.shots(take.chosen)
     ordered = sorted(shots, key=lambda shot: shot.camera)
     squares = [panels.square_of(shot, size) for shot in ordered]

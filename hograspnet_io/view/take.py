@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from hograspnet_io.dataset import Dataset
+from hograspnet_io.errors import HgnError
 from hograspnet_io.hands import HandMeshes, ModelMissingError
 from hograspnet_io.rendering import Body
 from hograspnet_io.samples import Sample
@@ -59,6 +60,8 @@ class Take:
         *,
         on_note: Callable[[str], object] = warnings.warn,
     ) -> None:
+        if not isinstance(dataset, Dataset):
+            raise HgnError("Take needs what hgn.open returns, or a view of it: not its groups.")
         self.dataset = dataset
         self.instants, self.chosen = choose(dataset, key)
         self.name = self.chosen.take
@@ -68,6 +71,9 @@ class Take:
         self._noted: set[str] = set()
         self._objects: dict[str, tuple[Mesh, Body]] = {}
         self._sides_without_model: set[str] = set()
+        pictured = {c.stream for part in dataset.store.manifest.parts for c in part.images}
+        if pictured and {"rgb", "depth"}.isdisjoint(dataset.samples.names):
+            self._note(f"This stream has no colour or depth. Try: {', '.join(sorted(pictured))}.")
 
     @property
     def key(self) -> str:
