@@ -31,6 +31,21 @@ def project(intrinsics: Floats, points: Floats) -> Floats:
     return pixels
 
 
+def distorted(points: Floats, terms: Floats, reach: float = np.inf) -> Floats:
+    """Bend (..., 3) points by (..., 8) OpenCV terms, onto the plane z = 1.
+
+    The radial bend stops growing where the tangent of the angle off the axis is `reach`.
+    """
+    k1, k2, p1, p2, k3, k4, k5, k6 = np.moveaxis(terms, -1, 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        x, y = points[..., 0] / points[..., 2], points[..., 1] / points[..., 2]
+        squared = x * x + y * y
+        held = np.minimum(squared, reach**2)
+        above = 1 + held * (k1 + held * (k2 + held * k3))
+        scale = above / (1 + held * (k4 + held * (k5 + held * k6))) + 2 * (p1 * y + p2 * x)
+        return np.stack([x * scale + p2 * squared, y * scale + p1 * squared, x * 0 + 1], axis=-1)
+
+
 def affine(linear: Floats, translation: Floats) -> Floats:
     """Join (..., 3, 3) blocks and (..., 3) translations into (..., 4, 4) float64 matrices."""
     matrix = np.zeros((*linear.shape[:-2], 4, 4))
@@ -49,6 +64,20 @@ def rotation_from_axis_angle(axis_angle: Floats) -> Floats:
     """Turn (..., 3) rotation vectors into (..., 3, 3) matrices."""
     rotation: Floats = np.eye(3) + rotation_less_identity(np.asarray(axis_angle, np.float64))
     return rotation
+
+
+def rotation_from_quaternion(wxyz: Floats) -> Floats:
+    """Turn (..., 4) quaternions of any length but 0 into (..., 3, 3) matrices."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        unit = wxyz / np.linalg.norm(wxyz, axis=-1, keepdims=True)
+    cross = np.tensordot(unit[..., 1:], _CROSS, 1)
+    rotation: Floats = np.eye(3) + 2 * (unit[..., :1, None] * cross + cross @ cross)
+    return rotation
+
+
+def rigid(axis_angle: Floats, translation: Floats) -> Floats:
+    """Join (..., 3) rotation vectors and translations into (..., 4, 4) matrices."""
+    return affine(rotation_from_axis_angle(axis_angle), translation)
 
 
 def rotation_less_identity(axis_angle: AnyArray) -> AnyArray:

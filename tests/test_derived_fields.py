@@ -11,7 +11,6 @@ from distributed import LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hgn_converters import convert
-from hgn_schemas.fields import DERIVABLE
 from hograspnet_io import HgnError
 from hograspnet_io.derive import labels
 from hograspnet_io.derive.contact import Contact
@@ -20,6 +19,8 @@ from hograspnet_io.hub import export
 from hograspnet_io.store.derived import derivations
 from support.command import derive, hgn
 from support.stores import content, manifest_of, opened, public_content
+
+DERIVABLE = ("vertices", "contact", "visibility", "phase")
 
 
 def made(store):

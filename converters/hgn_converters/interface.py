@@ -17,6 +17,10 @@ from hograspnet_io.store.meshes import Mesh
 LABELS = "labels"
 CONTEXT = "context"
 MESH = "mesh"
+SCALE_MARK = "@"
+
+SIZE_LIMITS = {LABELS: 4 << 20, CONTEXT: 4 << 20, MESH: 512 << 20}
+IMAGE_SIZE_LIMIT = 64 << 20
 
 Size = tuple[int, int] | None
 Row = Mapping[str, Any]
@@ -27,6 +31,11 @@ def standard_fields(names: str) -> tuple[Field, ...]:
     return tuple(FIELDS[name] for name in names.split())
 
 
+def scaled_name(mesh: str, scale: float) -> str:
+    """Name the object that is a mesh times a scale, for a converter with `scales_meshes`."""
+    return f"{mesh}{SCALE_MARK}{scale:.7g}"
+
+
 class Claim(NamedTuple):
     """What a source file is.
 
@@ -35,11 +44,28 @@ class Claim(NamedTuple):
         key: the row's key. For context, the take that it describes, or with no part any name.
             For a mesh, the object's name, a slash, and the file's role.
         part: the part that holds the row, or empty for files that all parts share.
+        telling: no other dataset names a file so.
     """
 
     kind: str
     key: str
     part: str = ""
+    telling: bool = True
+
+
+class About(NamedTuple):
+    """What `hgn formats` says of a format.
+
+    Attributes:
+        files: those to give to `hgn convert`.
+        checked: the real files that the converter has met, if any.
+        left_out: what the download has and the store has not, and why.
+    """
+
+    url: str
+    files: str
+    checked: str = ""
+    left_out: str = ""
 
 
 class ImageKind(NamedTuple):
@@ -63,6 +89,8 @@ class Labels:
         subjects: what the labels say of each subject.
         editions: those that the files belong to.
         lacks_context: fields are missing because shared files were not supplied.
+        splits: each protocol's codes or why there are none, where the labels decide that.
+        objects: names of object ids that `describe` does not list.
     """
 
     columns: dict[str, Sequence[Any]] = field(default_factory=lambda: {"key": []})
@@ -73,6 +101,8 @@ class Labels:
     subjects: dict[str, dict[str, Any]] = field(default_factory=dict)
     editions: set[str] = field(default_factory=lambda: {""})
     lacks_context: bool = False
+    splits: dict[str, Codes | str] = field(default_factory=dict)
+    objects: dict[int, str] = field(default_factory=dict)
 
 
 class Converter(ABC):
@@ -88,6 +118,14 @@ class Converter(ABC):
     labels_every_image: ClassVar[bool] = False
     # If so, replacing a shared file outdates the labels that were converted with the old one.
     labels_use_shared_context: ClassVar[bool] = False
+    about: ClassVar[About] = About("", "")
+    part_noun: ClassVar[str] = "subject"
+    # By kind, where the usual limit on a file's bytes is too low.
+    size_limits: ClassVar[Mapping[str, int]] = {}
+    # If so, the zips within a zip are read too.
+    nests_zips: ClassVar[bool] = False
+    # If so, rows name objects as `<mesh>@<scale>`, and only those meshes are converted.
+    scales_meshes: ClassVar[bool] = False
 
     @abstractmethod
     def describe(self, edition: str = "") -> DatasetInfo:
@@ -107,6 +145,14 @@ class Converter(ABC):
 
         `takes` has every take that the source names in this part, skipped ones too.
         """
+
+    def claims(self, path: str) -> Sequence[Claim]:
+        """List every use of a file, where one may have several."""
+        claim = self.claim(path)
+        return (claim,) if claim else ()
+
+    def size_limit(self, kind: str) -> int:
+        return self.size_limits.get(kind) or SIZE_LIMITS.get(kind, IMAGE_SIZE_LIMIT)
 
     def take_of(self, key: str) -> str:
         return key.rsplit("/", 2)[0]
@@ -131,6 +177,10 @@ class Converter(ABC):
         if image.storage == "colour":
             return {image.name: checked_colour(data, size)}
         return {image.name: decode_plane(data, size, image.dtype)}
+
+    def condensed(self, key: str, data: bytes) -> bytes:
+        """Reduce a large shared file to what the store should keep and `read_context` gets."""
+        return data
 
     def read_context(self, key: str, data: bytes) -> Any:
         return data

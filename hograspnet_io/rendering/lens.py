@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hograspnet_io.geometry import project
+from hograspnet_io.geometry import distorted, project
 from hograspnet_io.store.labels import Array
 
 # Tangents of the angle off the axis, up to 84 degrees.
@@ -36,23 +36,12 @@ class Lens:
         ahead = np.where(points[..., 2:] > 0, points, np.nan)
         if not self.is_distorted:
             return project(self._intrinsics, ahead)
-        x, y = ahead[..., 0] / ahead[..., 2], ahead[..., 1] / ahead[..., 2]
-        squared = x * x + y * y
-        radial = self._radial(np.minimum(squared, self.reach**2))
-        p1, p2 = self._terms[2:4]
-        scale = radial + 2 * (p1 * y + p2 * x)
-        bent = [x * scale + p2 * squared, y * scale + p1 * squared, np.ones_like(x)]
-        return project(self._intrinsics, np.stack(bent, axis=-1))
-
-    def _radial(self, squared: Array) -> Array:
-        k1, k2, _, _, k3, k4, k5, k6 = self._terms
-        above = 1 + squared * (k1 + squared * (k2 + squared * k3))
-        factor: Array = above / (1 + squared * (k4 + squared * (k5 + squared * k6)))
-        return factor
+        return project(self._intrinsics, distorted(ahead, self._terms, self.reach))
 
     def _find_reach(self, width: int, height: int) -> float:
         corners = np.array([(x, y, 1) for x in (-1, width) for y in (-1, height)])
         needed = np.hypot(*np.linalg.solve(self._intrinsics, corners.T)[:2]).max()
-        bent = _RADII * self._radial(_RADII**2)
+        rays = np.column_stack([_RADII, 0 * _RADII, np.ones(len(_RADII))])
+        bent = distorted(rays, self._terms * (1, 1, 0, 0, 1, 1, 1, 1))[:, 0]
         is_enough = (bent > needed * _REACH_MARGIN) | (np.diff(bent, append=-np.inf) <= 0)
         return float(_RADII[is_enough.argmax()])

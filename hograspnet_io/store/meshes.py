@@ -29,6 +29,7 @@ class Mesh:
     normal_map: bytes | None = dataclasses.field(default=None, repr=False)
     parts: Array | None = None
     hinge: Array | None = None
+    contact: Array | None = None
 
     def posed(self, angle: float) -> Array:
         """Return the vertices with part 1 turned about the hinge. A rigid mesh ignores `angle`."""
@@ -60,7 +61,8 @@ class MeshReader:
         if entry.file not in self._tables:
             self._tables[entry.file] = open_table(self._files, entry.file)
         row = self._tables[entry.file].read_row_group(entry.row_group, use_threads=False)
-        return Mesh(**{field.name: _from_arrow(field, row[field.name][0]) for field in MESH_FIELDS})
+        held = (field for field in MESH_FIELDS if field.name in row.column_names)
+        return Mesh(**{field.name: _from_arrow(field, row[field.name][0]) for field in held})
 
 
 def _to_arrow(field: Field, value: Any) -> Any:

@@ -28,6 +28,8 @@ class HandModel(msgspec.Struct, frozen=True):
         fingertips: for each side, the vertices used as tips, from thumb to little finger.
         pca_adds_mean: `mano_pca` is relative to the model's mean pose.
         left_shape_corrected: the x sign of the left model's shape directions was fixed.
+        tolerance_m: how far the model's joints may be from the dataset's, where those are not
+            the model's own. Null stands for rounding.
     """
 
     name: str
@@ -35,6 +37,7 @@ class HandModel(msgspec.Struct, frozen=True):
     fingertips: dict[str, tuple[int, ...]] = {}
     pca_adds_mean: bool | None = None
     left_shape_corrected: bool | None = None
+    tolerance_m: float | None = None
 
 
 class Protocol(msgspec.Struct, frozen=True):

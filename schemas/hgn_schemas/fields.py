@@ -79,6 +79,8 @@ _FRAMES = (
     column("object_name", "string", (), "The handled object, which is always object 0."),
     column("action", "string", (), "What the person is doing."),
     column("intent", "string", (), "Why the person holds the object."),
+    column("benchmark_index", "int32", (), "Place, from 0, in the list that the dataset's own "
+           "evaluation follows."),
     column("depth_scale", "float64", (), "`depth` times this is metres.", "m"),
     column("calibration_error", "float64", (), "Calibration error that the source reports.", "px"),
 )
@@ -91,6 +93,9 @@ _CAMERAS = (
     array("camera_from_world", "float64", _MATRIX, "Extrinsics as the source gives them. May be "
           "affine, so invert it as a general matrix.", "m", "camera"),
     array("camera_from_table", "float64", _MATRIX, "Pose of the tag on the table.", "m", "camera"),
+    array("crop_box_valid", "bool", (), "The source gives a box."),
+    array("crop_box", "float64", ("box",), "The source's box round the hand or person: x, y, "
+          "width, height.", "px", "image", "crop_box_valid"),
 )
 
 _HANDS = (
@@ -117,11 +122,16 @@ _HAND_MODEL = (
           "flat hand, in MANO's joint order.", "rad", "parent joint", "mano_valid"),
     array("mano_pca", "float64", ("hand", "pca_component"), "Finger pose as the source's PCA "
           "weights. These are not angles.", valid="mano_valid"),
+    array("mano_pose_from_mean", "float64", ("hand", "mano_angle"), "Finger pose as axis-angles "
+          "to add to the model's mean pose.", "rad", "parent joint", "mano_valid"),
     array("mano_betas", "float64", ("hand", "beta"), "Shape.", valid="mano_valid"),
     array("mano_root", "float64", ("hand", "xyz"), "Axis-angle of the rotation nearest to "
           "`camera_from_hand`, for code that expects plain MANO.", "rad", "camera", "mano_valid"),
     array("mano_translation", "float64", ("hand", "xyz"), "The source's translation of the "
           "uncentred model. It is not the wrist.", "m", "camera", "mano_valid"),
+    array("camera_from_model", "float64", ("hand", *_MATRIX), "Takes the uncentred model's wrist "
+          "at rest to this hand's, where the source gives no other way to find it.",
+          "m", "camera", "mano_valid"),
     array("placement_valid", "bool", ("hand",), "The hand's scale is known, so its mesh can be "
           "placed."),
     array("hand_scale", "float64", ("hand",), "Fitted size relative to the model. It is already "
@@ -175,10 +185,15 @@ _OTHER_SKELETONS = (
           "skeleton is labelled."),
     array("native_joints_3d", "float64", ("figure", "native_joint", "xyz"), "Joints of each hand "
           "or body in the manifest's `native_skeleton`.", "m", "camera", "native_valid"),
+    array("native_2d_valid", "bool", ("figure", "native_joint"), "This joint has a pixel."),
+    array("native_joints_2d", "float64", ("figure", "native_joint", "uv"), "Their pixels, which "
+          "may leave the image.", "px", "image", "native_2d_valid"),
     array("smpl_valid", "bool", ("figure",), "The body has SMPL parameters."),
     array("smpl_pose", "float64", ("figure", "smpl_angle"), "Body pose: 23 axis-angles.",
           "rad", "parent joint", "smpl_valid"),
     array("smpl_betas", "float64", ("figure", "beta"), "Body shape.", valid="smpl_valid"),
+    array("smpl_root", "float64", ("figure", "xyz"), "Axis-angle of the body's turn about its "
+          "pelvis.", "rad", "camera", "smpl_valid"),
     array("camera_from_body", "float64", ("figure", *_MATRIX), "Places the model's "
           "pelvis-centred vertices, posed with no root rotation.", "m", "camera", "smpl_valid"),
 )
@@ -224,6 +239,8 @@ MESH_FIELDS = (
            "turn."),
     column("hinge", "float64", ("hinge_point", "xyz"), "Two points on the hinge's axis. The turn "
            "is right-handed about the direction from the first to the second.", "m", "object"),
+    column("contact", "float32", ("object_vertex",), "For a mesh that belongs to one grasp, the "
+           "contact of each vertex: 0 to 1, or NaN where it is unknown."),
 )
 # fmt: on
 
@@ -241,6 +258,7 @@ FIELDS: dict[str, Field] = {field.name: field for group in SECTIONS.values() for
 
 # What `hgn derive` can add, apart from validity fields. It never replaces a source's own.
 DERIVABLE = {
+    "joints": ("joints_3d", "joints_2d", "camera_from_hand", "hand_scale"),
     "vertices": ("hand_vertices", "mano_pose"),
     "contact": (
         "contact_distance",

@@ -18,3 +18,9 @@ OPENPOSE_HAND = Skeleton(
     joints=("wrist", *(f"{finger}_{part}" for finger in FINGERS for part in (1, 2, 3, "tip"))),
     parents=(-1, *(0 if joint % 4 == 0 else joint for joint in range(20))),
 )
+
+
+def skeleton(name: str, tree: str) -> Skeleton:
+    """Build one from `joint:parent` pairs in stored order. A root has no colon."""
+    joints, _, parents = zip(*(pair.partition(":") for pair in tree.split()), strict=True)
+    return Skeleton(name, joints, tuple(joints.index(each) if each else -1 for each in parents))

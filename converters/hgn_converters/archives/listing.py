@@ -20,8 +20,12 @@ def list_files(
     prefix, streamed = source.prefix, is_streamed(source)
     for entry, reader in _entries(source, on_position):
         path = entry.path.replace("\\", "/").removeprefix("./")
-        if not _LITTER.search(f"/{path}"):
+        if not is_litter(path):
             yield prefix + path, entry, reader if streamed else None
+
+
+def is_litter(path: str) -> bool:
+    return bool(_LITTER.search(f"/{path}"))
 
 
 def _entries(

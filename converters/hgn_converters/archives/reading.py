@@ -56,7 +56,11 @@ def _local_spans(source: Source, entries: Sequence[Entry]) -> Iterator[bytes]:
         return
     with source.open() as file:
         for entry in entries:
-            yield os.pread(file.fileno(), entry.span, entry.offset)
+            if source.pieces:
+                file.seek(entry.offset)
+                yield file.read(entry.span)
+            else:
+                yield os.pread(file.fileno(), entry.span, entry.offset)
 
 
 def _remote_spans(source: Source, entries: Sequence[Entry]) -> Iterator[Any]:

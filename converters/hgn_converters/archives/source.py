@@ -1,6 +1,7 @@
 """A source: one archive, one loose file, or the loose files of a folder."""
 
 import hashlib
+import io
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -9,12 +10,13 @@ from typing import IO, Any, Literal, Self
 
 import msgspec
 
+from hgn_converters.archives.pieces import Joined, Piece, whole_of
 from hograspnet_io.errors import HgnError
 from hograspnet_io.locations import Location, public_name, resolve
 
 Container = Literal["zip", "tar", "tar.gz", "folder", "file"]
 
-ARCHIVE_NAME = re.compile(r"\.(zip|tar|tgz|tar\.gz)$", re.IGNORECASE)
+ARCHIVE_NAME = re.compile(r"\.((zip|tar|tgz|tar\.gz)(\.part[a-z]{2})?|z\d{2,3})$", re.IGNORECASE)
 _SAMPLE_BYTES = 1 << 16
 _VERSION_FACTS = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "updated", "created")
 
@@ -64,6 +66,7 @@ class Source:
     container: Container
     size: int = 0
     fingerprint: str = ""
+    pieces: tuple[Piece, ...] = ()
 
     @classmethod
     def at(cls, location: Location, storage_options: Mapping[str, Any] | None = None) -> Self:
@@ -72,19 +75,25 @@ class Source:
 
     @classmethod
     def on(cls, fs: Any, path: str, label: str) -> Self:
+        pieces: tuple[Piece, ...] = ()
+        if not fs and os.path.isfile(path):
+            given, (path, pieces) = path, whole_of(path)
+            label = label if path == given else path
         name = (label if fs else path).rpartition("/")[2].encode(errors="replace").decode()
         try:
             # Over HTTP any page counts as a folder, so a name that is an archive's settles it.
             if fs.isdir(path) and not ARCHIVE_NAME.search(label) if fs else os.path.isdir(path):
                 return cls(fs, path, label, name, "folder")
-            size, version = _size_and_version(fs, path)
-            with cls(fs, path, label, name, "file").open(_SAMPLE_BYTES) as file:
+            size, version = _size_and_version(fs, pieces[-1][0] if pieces else path)
+            size = sum(each for _, each in pieces) or size
+            with cls(fs, path, label, name, "file", pieces=pieces).open(_SAMPLE_BYTES) as file:
                 head = file.read(_SAMPLE_BYTES)
                 file.seek(max(size - _SAMPLE_BYTES, 0))
                 digest = hashlib.sha256(repr((size, version)).encode() + head + file.read())
         except FileNotFoundError:
             raise HgnError(f"{label}: no such file or folder. Check the path.") from None
-        return cls(fs, path, label, name, _container(name, head), size, digest.hexdigest()[:24])
+        fingerprint = digest.hexdigest()[:24]
+        return cls(fs, path, label, name, _container(name, head), size, fingerprint, pieces)
 
     @property
     def prefix(self) -> str:
@@ -97,7 +106,7 @@ class Source:
     def open(self, block_size: int = 8 << 20) -> IO[bytes]:
         if self.fs:
             return self.fs.open(self.path, "rb", block_size=block_size)  # type: ignore[no-any-return]
-        return open(self.path, "rb")
+        return io.BufferedReader(Joined(self.pieces)) if self.pieces else open(self.path, "rb")
 
 
 def _size_and_version(fs: Any, path: str) -> tuple[int, object]:

@@ -1,10 +1,12 @@
 """Zip archives. Members are read by offset, so a worker never parses the directory."""
 
+import io
 import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from itertools import accumulate
+from typing import IO, Any
 
 from isal import igzip_lib
 
@@ -13,6 +15,9 @@ from hograspnet_io.errors import DamagedMemberError
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _LONGEST_HEADER = _LOCAL_HEADER.size + 2 * 0xFFFF
+# The last piece, the piece where the directory starts, and the directory's size and offset.
+_END, _END_64 = struct.Struct("<4xHH4xII"), struct.Struct("<16xII16xQQ")
+_LONGEST_END = 0xFFFF + 200
 _DIRECTORY_ENTRY = b"PK\x01\x02"
 _ENCRYPTED, _UTF8 = 1, 1 << 11
 
@@ -20,8 +25,8 @@ _ENCRYPTED, _UTF8 = 1, 1 << 11
 def zip_entries(source: Source) -> Iterator[Entry]:
     """Yield the files in the order in which they lie."""
     try:
-        with source.open() as file, zipfile.ZipFile(file) as archive:
-            members = sorted(archive.infolist(), key=lambda member: member.header_offset)
+        with source.open() as file:
+            members = sorted(_directory(source, file), key=lambda member: member.header_offset)
     except (zipfile.BadZipFile, NotImplementedError, ValueError, struct.error) as error:
         raise UnreadableSourceError(f"not a whole zip archive ({error})") from None
     if members and members[0].header_offset < 0:
@@ -48,6 +53,30 @@ def zip_entries(source: Source) -> Iterator[Entry]:
                 member.orig_filename.encode("utf-8" if member.flag_bits & _UTF8 else "cp437")
             ),
         )
+
+
+def _directory(source: Source, file: IO[bytes]) -> list[zipfile.ZipInfo]:
+    """`zipfile` refuses a spanned archive, so it is given the directory alone."""
+    file.seek(max(source.size - _LONGEST_END, 0))
+    tail = file.read()
+    end = tail.rfind(b"PK\x05\x06")
+    is_last_of_several = end >= 0 and any(tail[end + 4 : end + 6])
+    if not is_last_of_several:
+        with zipfile.ZipFile(file) as archive:
+            return archive.infolist()
+    last, first, size, offset = _END.unpack_from(tail, end)
+    if tail[end - 20 : end - 16] == b"PK\x06\x07":
+        last, first, size, offset = _END_64.unpack_from(tail, tail.rindex(b"PK\x06\x06", 0, end))
+    if len(source.pieces) != last + 1:
+        raise ValueError(f"it needs its pieces .z01 to .z{last:02} beside it, on a local disk")
+    starts = list(accumulate((size for _, size in source.pieces), initial=0))
+    file.seek(starts[min(first, last)] + offset)
+    listing = file.read(min(size, source.size))
+    alone = listing + b"PK\x05\x06" + struct.pack("<8xI6x", len(listing))
+    members = zipfile.ZipFile(io.BytesIO(alone)).infolist()
+    for member in members:
+        member.header_offset += starts[min(member.volume, last)]
+    return members
 
 
 def _problem(member: zipfile.ZipInfo) -> str:

@@ -45,6 +45,30 @@ def decode_plane(data: bytes, size: tuple[int, int] | None, dtype: str) -> Array
     return grey
 
 
+def decode_channels(data: bytes, size: tuple[int, int] | None) -> Array:
+    """Decode a JPEG or an 8-bit PNG, whose channels may hold numbers, to (height, width, RGB)."""
+    if data.startswith(JPEG_START):
+        checked_colour(data, size)
+        return np.asarray(simplejpeg.decode_jpeg(data))
+    image = _decode_png(data, size)
+    if image.mode == "I;16":
+        raise DamagedMemberError("it must have 8 bits a channel, not 16")
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def packed_depth(data: bytes, size: tuple[int, int] | None, high: int, low: int) -> Array:
+    """Join two channels of a PNG, by their places in RGB, into uint16."""
+    pixels = decode_channels(data, size)
+    depth = pixels[..., high].astype(np.uint16)
+    depth <<= 8
+    depth |= pixels[..., low]
+    return depth
+
+
+def as_mask(flags: Array) -> Array:
+    return flags.view(np.uint8) * np.uint8(255)
+
+
 def check_size(found: tuple[int, ...], expected: tuple[int, int] | None) -> None:
     shown = " x ".join(map(str, found))
     if expected and found != expected:

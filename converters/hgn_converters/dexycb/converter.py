@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from hgn_converters.decoding.images import as_mask
 from hgn_converters.decoding.npz import read_npz
 from hgn_converters.decoding.wavefront import read_textured_obj
 from hgn_converters.dexycb import facts, labels, splits
@@ -137,8 +138,8 @@ class DexYCB(Converter):
             )
         return {
             "segmentation": classes,
-            "hand_mask": (classes == facts.HAND_CLASS).view(np.uint8) * np.uint8(255),
-            "object_mask": (classes == row["object_id"]).view(np.uint8) * np.uint8(255),
+            "hand_mask": as_mask(classes == facts.HAND_CLASS),
+            "object_mask": as_mask(classes == row["object_id"]),
         }
 
     def splits(self, keys: Sequence[str], takes: Collection[str]) -> dict[str, Codes | str]:

@@ -20,8 +20,10 @@ from hgn_converters.pipeline.commit import (
     write_subjects,
 )
 from hgn_converters.pipeline.job import read_receipt, write_receipt
+from hgn_converters.pipeline.objects import with_objects
 from hgn_converters.pipeline.report import Report
 from hgn_converters.pipeline.selection import Selection
+from hgn_schemas.dataset import DatasetInfo
 from hgn_schemas.fields import Field
 from hgn_schemas.manifest import File, Manifest, MeshEntry, Part, Source, files_in
 from hograspnet_io.errors import HgnError
@@ -164,7 +166,7 @@ class _Changes:
         manifest = msgspec.structs.replace(
             current,
             converter=index.converter,
-            dataset=current.dataset or index.dataset,
+            dataset=_with_objects_of(current.dataset or index.dataset, index.dataset),
             default_stream=current.default_stream
             or next((s for s in index.streams if s in streams), index.label_stream),
             selected_from=max(current.selected_from, index.store_rows),
@@ -192,3 +194,7 @@ class _Changes:
                     known = {name: value for name, value in row.items() if value is not None}
                     rows[row["subject"]] = rows.get(row["subject"], {}) | known
             return write_subjects(self.root, rows)
+
+
+def _with_objects_of(info: DatasetInfo, other: DatasetInfo) -> DatasetInfo:
+    return msgspec.structs.replace(info, objects=with_objects(info.objects, other.objects))

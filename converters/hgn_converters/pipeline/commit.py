@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from hgn_converters.interface import LABELS
 from hgn_converters.pipeline.job import Job
+from hgn_converters.pipeline.objects import with_objects
 from hgn_converters.pipeline.part import PartOutcome
 from hgn_converters.pipeline.shared import SharedContext, stored_context, write_context
 from hgn_converters.pipeline.unfinished import Progression
@@ -129,7 +131,10 @@ class Changes:
                 f"{self.job.root}: {' and '.join(info.title for info in described)} cannot share a "
                 "store, so nothing was committed. Convert each into its own."
             )
-        return current.dataset or next(iter(described), None)
+        if (info := current.dataset or next(iter(described), None)) is None:
+            return None
+        objects = reduce(with_objects, (each.objects for each in self.outcomes), info.objects)
+        return msgspec.structs.replace(info, objects=dict(sorted(objects.items())))
 
     def _fields(self, current: Manifest, parts: Sequence[Part]) -> dict[str, Field]:
         converter = self.job.converter

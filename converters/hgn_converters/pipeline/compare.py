@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,14 +12,17 @@ import numpy as np
 from hgn_converters.archives.source import Source
 from hgn_converters.interface import CONTEXT, LABELS, Converter, Labels
 from hgn_converters.pipeline.detect import converter_named, listed_locations
+from hgn_converters.pipeline.image_links import link_images, read_images
 from hgn_converters.pipeline.inventory import Inventory
-from hgn_converters.pipeline.label_tasks import LabelTask, label_tasks
-from hgn_converters.pipeline.members import Member, Origins, read_members
+from hgn_converters.pipeline.label_tasks import Task, label_tasks
+from hgn_converters.pipeline.members import Member, Origins
 from hgn_converters.pipeline.objects import MeshTask
 from hgn_converters.pipeline.plan import Plan, plan_part
 from hgn_converters.pipeline.selection import Selection
-from hgn_converters.pipeline.shared import stored_context, supplied_context
+from hgn_converters.pipeline.shared import SharedContext, stored_context, supplied_context
 from hgn_converters.pipeline.survey import SHARED, Surveyor
+from hgn_converters.pipeline.take_tasks import by_take, take_tasks
+from hgn_converters.takes import TakeConverter
 from hgn_schemas.fields import MESH_FIELDS, Field
 from hgn_schemas.manifest import Fault, Part
 from hograspnet_io.errors import DamagedMemberError
@@ -34,6 +37,7 @@ from hograspnet_io.workers import Workers
 
 _IMAGE_BATCH = 512
 _UNCONVERTED = "unconverted"
+_LOST = "its row is not in the store"
 # Far below any measurement, and above the rounding by which two machines may differ.
 _TOLERANCE = 1e-9
 
@@ -71,7 +75,8 @@ def compare_with_sources(
             if supplied[key] != context[key]:
                 member = shared.supplied[CONTEXT][key]
                 damaged.append(member.fault(shared.origins, "it differs from the store's copy"))
-        _compare_meshes(store, MeshTask.of(converter, shared), damaged, found.compared)
+        meshes = MeshTask.of(converter, shared, store.manifest.objects)
+        _compare_meshes(store, meshes, damaged, found.compared)
         found.faults.extend(f for f in (*unreadable, *damaged) if f not in store.manifest.skipped)
         sizes = {name: size for name, size in inventory.part_sizes.items() if name in entries}
         with progress.stage("Comparing", sum(sizes.values())) as stage:
@@ -111,18 +116,21 @@ def _compare_part(
     skipped = {fault.key for fault in reader.skipped()}
     known = {(fault.kind, fault.key) for fault in reader.skipped()}
     labels = plan.supplied[LABELS]
-    lost = (member for key, member in labels.items() if key not in rows and key not in skipped)
-    faults = [member.fault(plan.origins, "its row is not in the store") for member in lost]
-    yield _Findings(faults + [f for f in plan.faults if f.key not in skipped], Counter())
-    tasks = label_tasks(
-        converter,
-        plan,
-        (labels[key] for key in labels if key in rows and (LABELS, key) not in known),
-        context,
-    )
+    faults = list(plan.faults)
+    tasks: Sequence[Task]
+    if isinstance(converter, TakeConverter):
+        takes = by_take(converter, labels.values(), SharedContext(converter, context))
+        tasks = take_tasks(converter, plan.origins, takes, context)
+        faults += link_images(converter, plan, rows, workers)
+    else:
+        faults += (labels[key].fault(plan.origins, _LOST) for key in labels.keys() - rows.keys())
+        stored = (labels[key] for key in labels if key in rows and (LABELS, key) not in known)
+        tasks = label_tasks(converter, plan, stored, context)
     for differing, refused, count in workers.map(partial(_compare_labels, part), tasks):
-        faults = [labels[key].fault(plan.origins, _differs(name)) for key, name in differing]
-        yield _Findings(faults + refused, Counter({"rows of labels": count}))
+        faults += refused
+        faults += ((m or labels[key]).fault(plan.origins, why, key) for key, why, m in differing)
+        yield _Findings([], Counter({"rows of labels": count}))
+    yield _Findings([f for f in faults if f.key not in skipped or _is_news(f, known)], Counter())
     batches = []
     for kind in converter.image_kinds:
         own = [
@@ -135,22 +143,28 @@ def _compare_part(
 
 
 def _compare_labels(
-    part: _StoredPart, task: LabelTask
-) -> tuple[list[tuple[str, str]], list[Fault], int]:
-    """Return the key and field of each difference, the unreadable rows, and how many were read."""
-    batch = task.read()
-    keys = batch.labels.columns["key"]
-    if not keys:
-        return [], batch.faults, 0
+    part: _StoredPart, task: Task
+) -> tuple[list[tuple[str, str, Member | None]], list[Fault], int]:
+    """Return each difference's key, cause and file, the unreadable rows, and how many were read."""
     reader = PartReader(*part)
     rows = {key: row for row, key in enumerate(reader.column("key").to_pylist())}
-    places = np.array([rows[key] for key in keys])
-    differing = [
-        (keys[place], name)
-        for name, same in _agreement(reader, places, batch.labels)
-        for place in np.flatnonzero(~same.reshape(len(keys), -1).all(axis=1)).tolist()
-    ]
-    return differing, batch.faults, len(keys)
+    differing: list[tuple[str, str, Member | None]] = []
+    refused, count = list[Fault](), 0
+    for labels, faults, _, source in task.batches(part.entry.omitted):
+        refused += faults
+        keys = labels.columns["key"]
+        places = np.array([rows.get(key, -1) for key in keys], int)
+        differing += ((keys[n], _LOST, source) for n in np.flatnonzero(places < 0).tolist())
+        count += int((is_stored := places >= 0).sum())
+        for name, same in _agreement(reader, places.clip(0), labels) if is_stored.any() else ():
+            wrong = is_stored & ~same.reshape(len(keys), -1).all(axis=1)
+            differing += ((keys[n], _differs(name), source) for n in np.flatnonzero(wrong).tolist())
+    return differing, refused, count
+
+
+def _is_news(fault: Fault, known: Collection[tuple[str, str]]) -> bool:
+    """Tell a difference in a stored row from a fault that was skipped on request."""
+    return fault.cause.endswith(_differs("")) and (fault.kind, fault.key) not in known
 
 
 def _agreement(reader: PartReader, rows: Array, labels: Labels) -> Iterator[tuple[str, Array]]:
@@ -185,7 +199,7 @@ def _compare_images(
             found.faults.append(member.fault(origins, "its row lacks this image; convert it again"))
     found.compared[_UNCONVERTED] += len(batch) * (not columns)
     batch = [(row, member) for row, member in batch if any(each.lengths[row] for each in columns)]
-    contents = read_members(origins, [member for _, member in batch])
+    contents = read_images(origins, [member for _, member in batch])
     for (row, member), data in zip(batch, contents, strict=True):
         try:
             if isinstance(data, DamagedMemberError):
@@ -224,7 +238,11 @@ def _compare_meshes(
 
 
 def _equal(first: object, second: object) -> bool:
-    return np.array_equal(first, second) if isinstance(first, np.ndarray) else first == second  # type: ignore[arg-type]
+    return (
+        np.array_equal(first, second, equal_nan=True)
+        if isinstance(first, np.ndarray)
+        else first == second
+    )  # type: ignore[arg-type]
 
 
 def _differs(name: str) -> str:

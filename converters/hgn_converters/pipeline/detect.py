@@ -7,7 +7,7 @@ from contextlib import suppress
 from hgn_converters.archives.folders import source_within
 from hgn_converters.archives.listing import list_files
 from hgn_converters.archives.source import ARCHIVE_NAME, Source, UnreadableSourceError
-from hgn_converters.interface import Converter
+from hgn_converters.interface import MESH, Converter
 from hograspnet_io.errors import HgnError
 from hograspnet_io.locations import Location
 from hograspnet_io.plugins import load_plugins
@@ -37,6 +37,8 @@ def detect_format(sources: Iterable[Source]) -> str:
     pending = list(sources)
     shown = ", ".join(source.label for source in pending[:3])
     unreadable = []
+    # Datasets share YCB's meshes, so those decide only if nothing else does.
+    by_meshes = None
     for source in pending:
         for name, converter in converters.items():
             if converter.part_of_archive(source.name):
@@ -44,16 +46,20 @@ def detect_format(sources: Iterable[Source]) -> str:
         try:
             for path, entry, _ in list_files(source):
                 for name, converter in converters.items():
-                    if converter.claim(path):
-                        return name
+                    for claim in filter(lambda each: each.telling, converter.claims(path)):
+                        if claim.kind != MESH:
+                            return name
+                        by_meshes = by_meshes or name
                 if source.container == "folder" and ARCHIVE_NAME.search(path):
                     with suppress(HgnError):
                         pending.append(source_within(source, entry.path))
         except UnreadableSourceError as error:
             unreadable.append(f"{source.label}: {error}. Download it again.")
+    if by_meshes:
+        return by_meshes
     if unreadable:
         raise HgnError(unreadable[0])
     raise HgnError(
-        f"{shown}: no file here belongs to a known format ({', '.join(converters)}). Give the "
-        "dataset's archives, or the folders that they unpack into, with their names unchanged."
+        f"{shown}: no file here belongs to a known format. Give the dataset's archives, or the "
+        "folders that they unpack into, with their names unchanged. `hgn formats` lists them."
     )

@@ -8,8 +8,9 @@ from pathlib import Path
 import msgspec
 
 from hgn_converters.interface import Converter, Row
+from hgn_converters.pipeline.image_links import read_images
 from hgn_converters.pipeline.job import write_receipt
-from hgn_converters.pipeline.members import Member, Origins, read_members
+from hgn_converters.pipeline.members import Member, Origins
 from hgn_schemas.manifest import Fault, ImageColumn
 from hograspnet_io.errors import DamagedMemberError
 from hograspnet_io.store.files import StoreFiles
@@ -55,12 +56,12 @@ class ShardTask:
     def write(self) -> WrittenShards:
         rows = msgspec.msgpack.decode(self.rows, type=ShardRows)
         members = [member for member in rows.members if member]
-        contents = read_members(self.origins, members)
+        contents = read_images(self.origins, members)
         copies = zip(
             *(self._copies(rows, *each) for each in zip(self.layouts, self.donors, strict=True)),
             strict=True,
         )
-        written = WrittenShards([], [], [], sum(member.entry.size for member in members))
+        written = WrittenShards([], [], [], sum(member.share_of_bytes for member in members))
         with ExitStack() as stack:
             writers = [
                 stack.enter_context(ImageShardWriter(self.root, layout, self.number))

@@ -15,7 +15,7 @@ from hgn_converters.archives.folders import source_within
 from hgn_converters.archives.source import Source
 from hgn_converters.archives.tars import is_streamed
 from hgn_converters.pipeline.members import Member, Origins
-from hgn_converters.pipeline.survey import SHARED, Survey, Surveyor
+from hgn_converters.pipeline.survey import SHARED, Survey, Surveyor, spool_number
 from hograspnet_io.keys import part_order
 from hograspnet_io.progress import Progress, Stage
 from hograspnet_io.workers import Workers
@@ -88,7 +88,9 @@ class Inventory:
                 data = index.read_bytes()
                 digest.update(data)
                 members += _INDEX.decode(data)
-                origins[survey.number] = self._origin(survey.number, part)
+                origins[survey.number] = self.sources[survey.number]
+            if part in survey.spooled:
+                origins[spool_number(survey.number)] = self._spool(survey.number, part)
         return Supply(members, origins, digest.hexdigest())
 
     def release(self, part: str) -> None:
@@ -97,12 +99,11 @@ class Inventory:
             if part in survey.indexes:
                 self._surveyor.spool_path(survey.number, part).unlink(missing_ok=True)
 
-    def _origin(self, number: int, part: str) -> Source:
-        source = self.sources[number]
-        if not is_streamed(source):
-            return source
-        spool = str(self._surveyor.spool_path(number, part))
-        return dataclasses.replace(source, fs=None, path=spool, container="tar")
+    def _spool(self, number: int, part: str) -> Source:
+        path = str(self._surveyor.spool_path(number, part))
+        return dataclasses.replace(
+            self.sources[number], fs=None, path=path, container="tar", pieces=()
+        )
 
     @contextmanager
     def _watching(self, streams: dict[int, int], count: int) -> Iterator[Callable[[Survey], None]]:

@@ -1,11 +1,12 @@
 """Reading label files in batches of whole takes."""
 
+import math
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -25,11 +26,19 @@ _BATCH = msgspec.msgpack.Decoder(tuple[list[Member], list[Member]])
 
 
 class ReadBatch(NamedTuple):
-    """`checksums` covers each file that could be read."""
+    """`checksums` covers each file that could be read. `source` answers for rows of a take."""
 
     labels: Labels
     faults: list[Fault]
     checksums: Checksums
+    source: Member | None = None
+
+
+class Task(Protocol):
+    @property
+    def converter(self) -> Converter: ...
+
+    def batches(self, omitted: Collection[str] = ()) -> Iterator[ReadBatch]: ...
 
 
 @dataclass(frozen=True)
@@ -41,7 +50,7 @@ class LabelTask:
     members: bytes
     shared: Mapping[str, bytes]
 
-    def read(self) -> ReadBatch:
+    def batches(self, omitted: Collection[str] = ()) -> Iterator[ReadBatch]:
         rows, about_takes = _BATCH.decode(self.members)
         faults: list[Fault] = []
         checksums: Checksums = {LABELS: {}, CONTEXT: {}}
@@ -71,7 +80,7 @@ class LabelTask:
         _check_declared(self.converter, labels)
         refused = (member for member in rows if member.key in labels.faults)
         faults += (member.fault(self.origins, labels.faults[member.key]) for member in refused)
-        return ReadBatch(labels, faults, checksums)
+        yield ReadBatch(labels, faults, checksums)
 
 
 def _check_declared(converter: Converter, labels: Labels) -> None:
@@ -116,31 +125,32 @@ class StagedBatch(NamedTuple):
     layout: Mapping[str, tuple[int, str, tuple[int, ...]]]
 
     def arrays(self) -> dict[str, Array]:
-        data = self.path.read_bytes()
         return {
-            name: np.ndarray(shape, dtype, data, offset)
+            name: np.fromfile(self.path, dtype, math.prod(shape), offset=offset).reshape(shape)
             for name, (offset, dtype, shape) in self.layout.items()
         }
 
 
-def stage_labels(omitted: Sequence[str], placed: tuple[Path, LabelTask]) -> StagedBatch:
+def stage_labels(omitted: Sequence[str], placed: tuple[Path, Task]) -> list[StagedBatch]:
     path, task = placed
-    batch = task.read()
     declared = {field.name: field for field in task.converter.label_fields}
-    layout, contents, offset = {}, [], 0
-    for name, values in batch.labels.arrays.items():
-        if name not in omitted and len(values):
-            # Zarr has no chunk of size 0, so no hands are stored as one empty slot.
-            values = padded(
-                declared[name],
-                values.astype(declared[name].dtype, copy=False),
-                [max(size, 1) for size in values.shape[1:]],
-            )
-            contents.append(np.ascontiguousarray(values).data)
-            layout[name] = offset, declared[name].dtype, values.shape
-            offset += contents[-1].nbytes
-    batch.labels.arrays = {}
     # A cluster may run a task twice.
     path.unlink(missing_ok=True)
-    append_scratch(path, *contents)
-    return StagedBatch(batch, path, layout)
+    staged, offset = [], 0
+    for batch in task.batches(omitted):
+        layout, contents = {}, []
+        for name, values in batch.labels.arrays.items():
+            if name not in omitted and len(values):
+                # Zarr has no chunk of size 0, so no hands are stored as one empty slot.
+                values = padded(
+                    declared[name],
+                    values.astype(declared[name].dtype, copy=False),
+                    [max(size, 1) for size in values.shape[1:]],
+                )
+                contents.append(np.ascontiguousarray(values).data)
+                layout[name] = offset, declared[name].dtype, values.shape
+                offset += contents[-1].nbytes
+        batch.labels.arrays = {}
+        append_scratch(path, *contents)
+        staged.append(StagedBatch(batch, path, layout))
+    return staged

@@ -21,12 +21,18 @@ Checksums = dict[str, dict[str, int]]
 
 
 class Member(msgspec.Struct, array_like=True, gc=False):
-    """`origin` numbers the source that it is read from."""
+    """`origin` numbers the source that it is read from. Of a video, it may be one `frame`."""
 
     kind: str
     key: str
     origin: int
     entry: Entry
+    frame: int = 0
+    frames: int = 0
+
+    @property
+    def share_of_bytes(self) -> int:
+        return self.entry.size // max(self.frames, 1)
 
     def fault(self, origins: Origins, cause: object, key: str | None = None) -> Fault:
         source = origins[self.origin]

@@ -1,15 +1,18 @@
 """Matching a part's image files with its labels."""
 
-from collections.abc import Iterator, Set
+from collections import Counter
+from collections.abc import Iterator, Sequence, Set
 
 from hgn_converters.interface import LABELS, Converter
 from hgn_converters.pipeline.columns import Columns
 from hgn_converters.pipeline.job import Job
 from hgn_converters.pipeline.plan import Plan
 from hgn_converters.pipeline.rows import RowPool
-from hgn_schemas.manifest import Fault
+from hgn_converters.takes import TakeConverter
+from hgn_schemas.manifest import Fault, ImageColumn
 
 UNLABELLED = "without labels"
+_GAP = "no file gave "
 
 
 def keys_having(job: Job, kind: str, old: Columns) -> set[str]:
@@ -38,7 +41,7 @@ def pairing_faults(
                 yield members[key].fault(plan.origins, "its label file is missing")
         elif orphans:
             plan.passed_over[UNLABELLED] += len(orphans)
-        lacking = sorted(covered - members.keys())
+        lacking = [] if isinstance(converter, TakeConverter) else sorted(covered - members.keys())
         if lacking := lacking and sorted(set(lacking) - keys_having(job, kind, old)):
             # Where a cut cannot be placed, the source had no way to make it either.
             placed = pool.frames(lacking)[f"{stream}_x"].is_valid().to_pylist()
@@ -58,7 +61,7 @@ def delivery_notes(job: Job, part: str, plan: Plan, takes: Set[str]) -> Iterator
         for kind in converter.kinds_of_archive(source.name):
             if not plan.supplied[kind] and job.selection.wants_kind(converter, kind):
                 yield f"{source.name} has no {kind} files, so their field is missing"
-    if plan.passed_over[UNLABELLED]:
+    if plan.passed_over[UNLABELLED] and not isinstance(converter, TakeConverter):
         pictured = {
             converter.take_of(key) for kind in converter.image_kinds for key in plan.supplied[kind]
         }
@@ -67,3 +70,9 @@ def delivery_notes(job: Job, part: str, plan: Plan, takes: Set[str]) -> Iterator
                 f"{len(unlabelled)} takes, such as {unlabelled[0]}, have images and no labels; if "
                 "their labels exist, a protocol that goes by a take's place will change with them"
             )
+
+
+def with_image_gaps(notes: Counter[str], images: Sequence[ImageColumn], rows: int) -> Counter[str]:
+    """Count afresh the rows that lack an image which others beside them have."""
+    others = Counter({note: n for note, n in notes.items() if not note.startswith(_GAP)})
+    return others + Counter({f"{_GAP}{each.field}": rows - each.count for each in images})

@@ -9,14 +9,30 @@ import msgspec
 
 from hgn_converters.interface import CONTEXT, LABELS
 from hgn_converters.pipeline.columns import UNEVEN, Columns, ColumnWriter, Written
+from hgn_converters.pipeline.image_links import link_images
 from hgn_converters.pipeline.inventory import Supply
 from hgn_converters.pipeline.job import Job, digest_of, read_receipt, write_receipt
-from hgn_converters.pipeline.label_tasks import StagedBatch, label_tasks, stage_labels
+from hgn_converters.pipeline.label_tasks import StagedBatch, Task, label_tasks, stage_labels
 from hgn_converters.pipeline.members import Checksums, Member, Records, read_records, write_records
-from hgn_converters.pipeline.pairing import delivery_notes, keys_having, pairing_faults
+from hgn_converters.pipeline.objects import with_objects
+from hgn_converters.pipeline.pairing import (
+    delivery_notes,
+    keys_having,
+    pairing_faults,
+    with_image_gaps,
+)
 from hgn_converters.pipeline.part_files import moved_rows, write_frames, write_labels, write_skipped
 from hgn_converters.pipeline.plan import plan_part, refuse_changes
 from hgn_converters.pipeline.rows import RowPool
+from hgn_converters.pipeline.shared import SharedContext
+from hgn_converters.pipeline.take_tasks import (
+    Takes,
+    by_take,
+    incomplete_takes,
+    is_unread,
+    take_tasks,
+)
+from hgn_converters.takes import TakeConverter
 from hgn_schemas.manifest import Fault, Part, files_in
 from hograspnet_io.errors import CorruptStoreError
 from hograspnet_io.keys import key_order, keys_sha256
@@ -41,6 +57,7 @@ class PartOutcome(msgspec.Struct):
     moved: dict[str, int] = {}
     editions: set[str] = set()
     subjects: dict[str, dict[str, Any]] = {}
+    objects: dict[int, str] = {}
 
 
 def convert_part(
@@ -97,7 +114,11 @@ class _PartBuild:
         if not job.replace:
             refuse_changes(plan, self._records, job.workers)
         staged = self._stage_labels()
-        pool = RowPool(job.converter, base, staged)
+        pool = RowPool(job.converter, base, staged, self._renews_rows())
+        if isinstance(job.converter, TakeConverter):
+            self._faults += link_images(job.converter, plan, pool.positions, job.workers)
+            if not job.replace:
+                refuse_changes(plan, self._records, job.workers)
         old = Columns(pool.base_keys, base.image_columns if base else {})
         self._faults += self._lasting_image_faults()
         absent = {fault.key for fault in self._known} - pool.positions.keys()
@@ -138,10 +159,11 @@ class _PartBuild:
             outcome.moved = moved_rows(job, base, outcome.part) if base and not job.replace else {}
             for each in staged:
                 outcome.subjects |= each.batch.labels.subjects
+                outcome.objects = with_objects(outcome.objects, each.batch.labels.objects)
                 if each.batch.labels.columns["key"]:
                     outcome.editions |= each.batch.labels.editions
         for each in staged:
-            each.path.unlink()
+            each.path.unlink(missing_ok=True)
         return outcome
 
     def _sound_keys(self, pool: RowPool) -> list[str]:
@@ -157,22 +179,53 @@ class _PartBuild:
             (self._job.root / file.path).unlink()
 
     def _stage_labels(self) -> list[StagedBatch]:
-        job, base = self._job, self._base
-        settled = {fault.key for fault in self._faults if fault.kind == LABELS}
-        if base and not job.replace and not self._is_outdated(base.entry):
-            settled.update(base.column("key").to_pylist())
-        members = {k: each for k, each in self._plan.supplied[LABELS].items() if k not in settled}
-        tasks = label_tasks(job.converter, self._plan, members.values(), job.context)
+        job = self._job
+        disputed = {fault.key for fault in self._faults if fault.kind == LABELS}
+        members = [each for key, each in self._plan.supplied[LABELS].items() if key not in disputed]
+        tasks: Sequence[Task]
+        if isinstance(job.converter, TakeConverter):
+            takes = self._takes_to_read(job.converter, members)
+            members = [member for own in takes.values() for member in own]
+            tasks = take_tasks(job.converter, self._plan.origins, takes, job.context)
+        else:
+            if self._base and not self._starts_afresh():
+                stored = set(self._base.column("key").to_pylist())
+                members = [member for member in members if member.key not in stored]
+            tasks = label_tasks(job.converter, self._plan, members, job.context)
         placed = [(job.scratch / f"{self._name}-{n}.labels", task) for n, task in enumerate(tasks)]
         # Where label files hold images too, the time goes into those, and they are counted there.
-        size = sum(member.entry.size for member in members.values())
+        size = sum(member.entry.size for member in members)
         share = 0 if LABELS in job.converter.image_kinds else size // max(len(tasks), 1)
         stage = partial(stage_labels, self._omitted)
-        staged = job.workers.map(stage, placed, lambda _: self._writer.advance(share))
+        results = job.workers.map(stage, placed, lambda _: self._writer.advance(share))
+        staged = [each for own in results for each in own]
         for each in staged:
             self._faults += each.batch.faults
             self._remember(each.batch.checksums)
         return staged
+
+    def _takes_to_read(self, converter: TakeConverter, members: Sequence[Member]) -> Takes:
+        """A take is read whole if it has a new file, or if it may bring back a skipped row."""
+        context = SharedContext(converter, self._job.context)
+        takes = {
+            name: own
+            for name, own in by_take(converter, members, context).items()
+            if self._starts_afresh() or self._known or any(is_unread(m, self._records) for m in own)
+        }
+        if not self._job.replace:
+            for name, role in incomplete_takes(converter, takes, self._records, context).items():
+                if new := [each for each in takes.pop(name) if is_unread(each, self._records)]:
+                    cause = f"the stored rows of {name} also rest on {role}; give them together"
+                    self._faults.append(new[0].fault(self._plan.origins, cause))
+        return takes
+
+    def _renews_rows(self) -> bool:
+        """Rows that were read again from the same files are no news."""
+        read = map(self._plan.supplied[LABELS].__getitem__, self._checksums[LABELS])
+        return self._starts_afresh() or any(is_unread(member, self._records) for member in read)
+
+    def _starts_afresh(self) -> bool:
+        return not self._base or self._job.replace or self._is_outdated(self._base.entry)
 
     def _is_outdated(self, entry: Part) -> bool:
         more_context = entry.lacking_context not in ("", self._job.context_digest)
@@ -225,12 +278,13 @@ class _PartBuild:
             inputs = self._writer.lineage, keys, self._omitted, job.context_digest
             digest = digest_of(
                 inputs,
-                [self._checksums[LABELS].get(key) for key in keys],
+                sorted(self._checksums[LABELS].items()),
                 list(records[CONTEXT].values()),
             )
             labels = (write_labels(job, f"parts/{self._name}/labels-{digest}.zarr", pool, keys),)
 
-        renewed = {fault.key for fault in self._faults} | kept
+        renewed = {fault.key for fault in self._faults} | kept | self._checksums[LABELS].keys()
+        renewed |= self._plan.videos
         skipped = {*self._faults, *(fault for fault in self._known if fault.key not in renewed)}
         has_old_rows = not all(map(pool.is_fresh, keys))
         notes = Counter(base.notes if base and has_old_rows else {})
@@ -238,6 +292,8 @@ class _PartBuild:
             notes.update(each.batch.labels.notes)
         for note in delivery_notes(job, self._name, self._plan, takes):
             notes[note] = len(keys)
+        if isinstance(job.converter, TakeConverter):
+            notes = with_image_gaps(notes, images, len(keys))
         lacking = job.context_digest * any(each.batch.labels.lacks_context for each in staged)
         return Part(
             name=self._name,
@@ -266,6 +322,8 @@ class _PartBuild:
                 entry = supplied[kind][key].entry
                 records[kind][key] = entry.size, crc32, entry.stamp
         live = kept | set(map(self._job.converter.take_of, kept))
+        if isinstance(self._job.converter, TakeConverter):
+            live |= records[LABELS].keys()
         for own in records.values():
             for key in own.keys() - live:
                 own[key] = own[key][0], None, own[key][2]

@@ -43,7 +43,7 @@ def write_frames(
     for stream in converter.describe().streams:
         columns |= _stream_columns(job, stream, table, images)
     splits, digest, names = {}, keys_sha256(keys), table["key"].combine_chunks()
-    for protocol, codes in converter.splits(keys, takes).items():
+    for protocol, codes in (converter.splits(keys, takes) or pool.splits(keys, table)).items():
         unsupported = ""
         if isinstance(codes, str):
             unsupported, codes = codes, np.full(len(keys), assignment.UNASSIGNED, np.int8)

@@ -16,12 +16,13 @@ _BATCH = 2048
 
 @dataclass
 class Plan:
-    """`supplied` has one member for each kind and key."""
+    """`supplied` has one member for each kind and key. `videos` are the keys of sound ones."""
 
     origins: Origins
     supplied: dict[str, dict[str, Member]] = field(default_factory=lambda: defaultdict(dict))
     faults: list[Fault] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)
+    videos: set[str] = field(default_factory=set)
 
 
 def plan_part(supply: Supply, workers: Workers) -> Plan:

@@ -9,6 +9,7 @@ from hgn_converters.pipeline.pairing import UNLABELLED
 from hgn_converters.pipeline.part import PartOutcome
 from hgn_converters.pipeline.selection import Selection
 from hgn_converters.pipeline.survey import SHARED
+from hgn_converters.takes import TakeConverter
 from hgn_schemas import manifest as stored
 from hograspnet_io.errors import HgnError
 
@@ -33,6 +34,9 @@ def record_of(
 def reconsider(inventory: Inventory, manifest: stored.Manifest, job: Job) -> list[stored.Source]:
     """Survey the known sources that can now give more, and return the records of the rest."""
     waiting = {p.name for p in manifest.parts if p.lacking_context not in ("", job.context_digest)}
+    if isinstance(job.converter, TakeConverter):
+        # A take's files are read together, wherever each lies.
+        waiting.update(*(survey.labelled for survey in inventory.surveys))
     records = []
     for source in inventory.put_aside:
         record = record_of(manifest, job.selection, source)
@@ -53,7 +57,7 @@ def require_something_to_do(
         return  # that is the thing to report
     if missing := job.selection.subjects_missing_from(found):
         raise HgnError(
-            f"The sources hold nothing of subject {', '.join(missing)}. "
+            f"The sources hold nothing of {job.converter.part_noun} {', '.join(missing)}. "
             "Check --subjects, which takes numbers, names or ranges, such as 1-10,74."
         )
     if not (found or recognised or has_shared_files):
@@ -68,17 +72,18 @@ def source_records(
     inventory: Inventory,
     outcomes: Sequence[PartOutcome],
     shared_faults: Sequence[stored.Fault],
-    selection: Selection,
+    job: Job,
 ) -> list[stored.Source]:
     open_parts = {each.name for each in outcomes if each.faults or UNLABELLED in each.passed_over}
-    if shared_faults:
+    # Later rows may need the same meshes at other scales.
+    if shared_faults or job.converter.scales_meshes:
         open_parts.add(SHARED)
     return [
         stored.Source(
             name=source.name,
             size=source.size,
             fingerprint=source.fingerprint,
-            selection=str(selection),
+            selection=str(job.selection),
             parts=tuple(sorted(inventory.parts_of(survey))),
             # A folder has no fingerprint: any file in it may change unseen.
             used_up=bool(source.fingerprint) and open_parts.isdisjoint(survey.indexes),

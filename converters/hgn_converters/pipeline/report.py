@@ -32,6 +32,7 @@ class Report:
     store: str
     title: str
     rows: int = 0
+    part_noun: str = "subject"
     converted: dict[str, tuple[int, int]] = field(default_factory=dict)
     meshes: int = 0
     unchanged: list[str] = field(default_factory=list)
@@ -60,7 +61,7 @@ class Report:
     def __str__(self) -> str:
         lines = []
         if self.converted:
-            lines.append(f"Converted {counted(len(self.converted), 'subject')}:")
+            lines.append(f"Converted {counted(len(self.converted), self.part_noun)}:")
             lines.append(
                 first_lines(
                     f"{name}: {counted(rows, 'new row')}, {counted(images, 'image file')}"
@@ -90,6 +91,7 @@ def report_run(
 ) -> Report:
     info = after.dataset or job.converter.describe()
     report = Report(job.files.name, info.title, sum(part.rows for part in after.parts))
+    report.part_noun = job.converter.part_noun
     parts = {part.name: part for part in after.parts}
     for survey in inventory.surveys:
         report.passed_over.update(survey.passed_over)

@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from hgn_converters.interface import Converter
 from hgn_converters.pipeline.label_tasks import StagedBatch
-from hgn_schemas.fields import Field
+from hgn_schemas.fields import Field, fill_value
 from hograspnet_io.errors import HgnError
-from hograspnet_io.store.frames import box_fields, frames_table
+from hograspnet_io.splits.assignment import Codes, codes_of, names_of
+from hograspnet_io.store.derived import own_groups
+from hograspnet_io.store.frames import box_fields, frames_table, split_field
 from hograspnet_io.store.labels import Array
 from hograspnet_io.store.part import PartReader
 
@@ -19,10 +21,14 @@ _BLOCK_ROWS = 1024
 
 
 class RowPool:
-    """Rows by key. One that was just read takes the place of a stored one."""
+    """Rows by key. With `renews`, one that was just read takes the place of a stored one."""
 
     def __init__(
-        self, converter: Converter, base: PartReader | None, staged: Sequence[StagedBatch]
+        self,
+        converter: Converter,
+        base: PartReader | None,
+        staged: Sequence[StagedBatch],
+        renews: bool,
     ) -> None:
         self._converter = converter
         self._base = base if base and base.entry.rows else None
@@ -32,6 +38,8 @@ class RowPool:
         keys = [self.base_keys, *(each.batch.labels.columns["key"] for each in self._staged)]
         self._starts = np.array(list(accumulate(map(len, keys), initial=0)))
         self.positions = {key: n for n, key in enumerate(key for own in keys for key in own)}
+        if not renews:
+            self.positions |= {key: n for n, key in enumerate(self.base_keys)}
 
     def is_fresh(self, key: str) -> bool:
         return self.positions[key] >= len(self.base_keys)
@@ -40,18 +48,41 @@ class RowPool:
         """Return the converter's columns, and each stream's `x` and `y`."""
         return self._table.take(pa.array(self._places(keys)))
 
+    def splits(self, keys: Sequence[str], frames: pa.Table) -> dict[str, Codes | str]:
+        """Return the splits that these rows came with, or why a protocol has none."""
+        donors = np.unique(self._donors(self._places(keys))).tolist()
+        given = [self._staged[n - 1].batch.labels.splits for n in donors if n]
+        if self._base and not donors[0]:
+            stored = self._base.entry.splits.items()
+            given.append({name: each.unsupported for name, each in stored if each.unsupported})
+        reasons = {p: why for own in given for p, why in own.items() if isinstance(why, str)}
+        columns = {name: split_field(name).name for name in self._converter.describe().protocols}
+        return {
+            name: reasons.get(name) or codes_of(frames[column].combine_chunks())
+            for name, column in columns.items()
+            if name in reasons or column in frames.column_names
+        }
+
     def row_shapes(self, keys: Sequence[str]) -> dict[Field, tuple[int, ...]]:
-        """Give each array the widest shape of any row. Every row must have the same arrays."""
+        """Give each array the widest shape of any row. A row may lack one only if that shows."""
         shapes = [self._shapes(donor) for donor in np.unique(self._donors(self._places(keys)))]
-        if uneven := set().union(*shapes) - set(shapes[0]).intersection(*shapes):
+        names = set[str]().union(*shapes)
+        uneven = {
+            name
+            for own in shapes
+            for name in names - own.keys()
+            if (field := self._fields[name]).dtype.startswith("float")
+            if not field.valid or field.valid in own
+        }
+        if uneven:
             raise HgnError(
                 f"Only some rows beside {keys[0]} would have {', '.join(sorted(uneven))}. "
-                "Give all of this subject's labels in one command."
+                f"Give all of this {self._converter.part_noun}'s labels in one command."
             )
         return {
-            field: tuple(map(max, zip(*(own[name] for own in shapes), strict=True)))
+            field: tuple(map(max, zip(*(own[name] for own in shapes if name in own), strict=True)))
             for name, field in self._fields.items()
-            if name in shapes[0]
+            if name in names
         }
 
     def blocks(
@@ -67,11 +98,16 @@ class RowPool:
             rows = places[run] - self._starts[donor]
             if donor == 0:
                 assert self._base
-                yield {field.name: self._base.labels(field.name).take(rows) for field in shapes}
-                continue
-            if loaded[0] != donor:
-                loaded = donor, self._staged[donor - 1].arrays()
-            yield {field.name: loaded[1][field.name][rows] for field in shapes}
+                block = {name: self._base.labels(name).take(rows) for name in self._shapes(0)}
+            else:
+                if loaded[0] != donor:
+                    loaded = donor, self._staged[donor - 1].arrays()
+                block = {name: values[rows] for name, values in loaded[1].items()}
+            for field in shapes:
+                if field.name not in block:
+                    shape = len(rows), *shapes[field]
+                    block[field.name] = np.full(shape, fill_value(field), field.dtype)
+            yield block
 
     def _places(self, keys: Sequence[str]) -> Array:
         return np.fromiter(map(self.positions.__getitem__, keys), np.int64, len(keys))
@@ -84,7 +120,8 @@ class RowPool:
         if donor:
             return {name: shape[1:] for name, (*_, shape) in self._staged[donor - 1].layout.items()}
         assert self._base
-        own = (name for name in self._base.label_groups if name in self._fields)
+        arrays = (name for group in own_groups(self._base.entry) for name in group.arrays)
+        own = (name for name in arrays if name in self._fields)
         return {name: self._base.row_shape(name) for name in own}
 
     @cached_property
@@ -94,6 +131,7 @@ class RowPool:
         if self._base:
             stored = self._base.frames()
             own = {*self._fields, *(field.name for pair in corners.values() for field in pair)}
+            own |= {split_field(name).name for name in self._base.entry.splits}
             tables.append(stored.select([name for name in stored.column_names if name in own]))
         for staged in self._staged:
             labels = staged.batch.labels
@@ -104,5 +142,8 @@ class RowPool:
                     columns[field] = pa.array(
                         np.nan_to_num(values).astype(np.int32), mask=np.isnan(values)
                     )
+            for name, codes in labels.splits.items():
+                if not isinstance(codes, str):
+                    columns[split_field(name)] = names_of(codes)
             tables.append(frames_table(columns))
         return pa.concat_tables(tables, promote_options="default")

@@ -83,7 +83,7 @@ def convert(
         selection.check_fields(converter)
         rivals = {} if format else {n: c for n, c in installed_converters().items() if n != name}
         with StoreWriter(root, create_for=name) as writer:
-            run = _Run(
+            run = Run(
                 name, converter, selection, skip_bad, replace, writer, pool, Progress(progress)
             )
             report = run.convert(opened, rivals)
@@ -92,7 +92,7 @@ def convert(
 
 
 @dataclass(frozen=True)
-class _Run:
+class Run:
     format: str
     converter: Converter
     selection: Selection
@@ -157,7 +157,8 @@ class _Run:
         outcomes += (PartOutcome(name, faults=own) for name, own in held.items())
         outcomes.sort(key=lambda outcome: part_order(outcome.name))
         stored_meshes = {} if self.replace else before.objects
-        mesh_task = MeshTask.of(converter, shared)
+        named = [each.objects for each in (before.dataset, *outcomes) if each]
+        mesh_task = MeshTask.of(converter, shared, {n for own in named for n in own.values()})
         if mesh_task.members:
             self.progress.say("Reading meshes.")
         meshes, mesh_faults = mesh_task.write(writer.root, stored_meshes)
@@ -165,7 +166,7 @@ class _Run:
 
         accepted = [fault for fault in faults if self.skip_bad or fault in before.skipped]
         refused = sorted(set(faults) - set(accepted))
-        records = recognition.source_records(inventory, outcomes, faults, self.selection)
+        records = recognition.source_records(inventory, outcomes, faults, job)
         sound = {source.name for source in (*records, *recognised)}
         progression = Progression(job, outcomes, refused, sound, {*mesh_task.members, *supplied})
         changes = Changes(

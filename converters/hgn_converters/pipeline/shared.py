@@ -9,6 +9,7 @@ import pyarrow as pa
 from hgn_converters.interface import CONTEXT, Converter
 from hgn_converters.pipeline.members import read_members
 from hgn_converters.pipeline.plan import Plan, changed_error
+from hgn_converters.takes.take import as_damage
 from hgn_schemas.manifest import Fault, File, Manifest
 from hograspnet_io.errors import CorruptStoreError, DamagedMemberError
 from hograspnet_io.store.files import StoreFiles
@@ -64,7 +65,9 @@ def supplied_context(
         try:
             if isinstance(data, DamagedMemberError):
                 raise data
-            converter.read_context(member.key, data)
+            with as_damage():
+                data = converter.condensed(member.key, data)
+                converter.read_context(member.key, data)
         except DamagedMemberError as error:
             faults.append(member.fault(plan.origins, error))
             continue

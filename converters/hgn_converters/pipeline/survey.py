@@ -1,8 +1,9 @@
 """Sorting one source's files by part. A stream's files are spooled as they pass."""
 
+import copy
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ import msgspec
 from isal import isal_zlib
 
 from hgn_converters.archives.listing import list_files
+from hgn_converters.archives.nested import inner_files
 from hgn_converters.archives.reading import check_names
 from hgn_converters.archives.source import (
     ARCHIVE_NAME,
@@ -19,7 +21,7 @@ from hgn_converters.archives.source import (
     Source,
     UnreadableSourceError,
 )
-from hgn_converters.interface import CONTEXT, LABELS, MESH, Claim, Converter
+from hgn_converters.interface import LABELS, MESH, Claim, Converter
 from hgn_converters.pipeline.members import Member
 from hgn_converters.pipeline.selection import Selection
 from hgn_schemas.manifest import Fault
@@ -27,11 +29,14 @@ from hograspnet_io.errors import HgnError
 
 SHARED = ""
 NOT_ASKED_FOR = "not asked for"
-SIZE_LIMITS = {LABELS: 4 << 20, CONTEXT: 4 << 20, MESH: 512 << 20}
-IMAGE_SIZE_LIMIT = 64 << 20
 _NAMES_CHECKED = 1000
 _HELD_MEMBERS = 10_000
 _HELD_BYTES = 16 << 20
+
+
+def spool_number(number: int) -> int:
+    """Number, among origins, the spool of a source."""
+    return ~number
 
 
 @dataclass
@@ -41,6 +46,8 @@ class Survey:
     Attributes:
         indexes: for each part, files that each list some of its members.
         sizes: the bytes of each part's members.
+        labelled: the parts that it has label files of.
+        spooled: the parts that have members in a spool.
         nested: archives found in a folder.
         passed_over: how many files were left, by reason, with the first of each.
         fault: why the source cannot be listed to its end.
@@ -49,6 +56,8 @@ class Survey:
     number: int
     indexes: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
     sizes: Counter[str] = field(default_factory=Counter)
+    labelled: set[str] = field(default_factory=set)
+    spooled: set[str] = field(default_factory=set)
     nested: list[str] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
@@ -91,24 +100,24 @@ class Surveyor:
                 self._position_path(number).write_text(str(position))
 
         try:
-            for path, entry, reader in list_files(source, tell):
-                claim = converter.claim(path)
-                if claim is None and source.container == "folder" and ARCHIVE_NAME.search(path):
+            for path, entry, reader in self._files(source, tell):
+                claims = converter.claims(path)
+                if not claims and source.container == "folder" and ARCHIVE_NAME.search(path):
                     survey.nested.append(entry.path)
                     continue
-                if claim is None:
-                    self._refuse_other_formats(source, path, entry)
-                    reason = "not used by this format"
-                    if len(strangers) < _NAMES_CHECKED:
-                        strangers.append(entry)
-                else:
+                for claim in claims:
                     if claim.part not in wanted:
                         names = filter(None, (claim.part, named_for))
                         wanted[claim.part] = any(map(selection.wants_part, names))
-                    if wanted[claim.part] and claim.kind not in unwanted:
-                        sorter.add(claim, entry, reader)
-                        continue
-                    reason = NOT_ASKED_FOR
+                if used := [c for c in claims if wanted[c.part] and c.kind not in unwanted]:
+                    sorter.add(used, entry, reader)
+                    continue
+                reason = NOT_ASKED_FOR
+                if not claims:
+                    self._refuse_other_formats(source, path, entry)
+                    reason = "not used by this format"
+                    if len(strangers) < _NAMES_CHECKED and not reader:
+                        strangers.append(entry)
                 survey.passed_over[reason] += 1
                 survey.examples.setdefault(reason, f"{source.name}: {entry.path}")
             if source.container == "zip":
@@ -127,12 +136,22 @@ class Surveyor:
         sorter.flush_members()
         return survey
 
+    def _files(
+        self, source: Source, on_position: Callable[[int], None]
+    ) -> Iterator[tuple[str, Entry, Reader | None]]:
+        nests = self.converter.nests_zips and source.container == "zip"
+        for path, entry, reader in list_files(source, on_position):
+            if nests and path.lower().endswith(".zip"):
+                yield from inner_files(source, path, entry)
+            else:
+                yield path, entry, reader
+
     def _position_path(self, number: int) -> Path:
         return self.scratch / f"{number}.position"
 
     def _refuse_other_formats(self, source: Source, path: str, entry: Entry) -> None:
         for name, rival in self.rivals.items():
-            if rival.claim(path):
+            if any(each.telling and each.kind != MESH for each in rival.claims(path)):
                 raise HgnError(
                     f"{source.label}: {entry.path} is in the format {name}, and a store holds one "
                     f"dataset, here {self.converter.describe().title}. Convert each into its own "
@@ -150,16 +169,24 @@ class _Sorter:
         self._spool_sizes: Counter[str] = Counter()
         self._held_members = self._held_bytes = 0
 
-    def add(self, claim: Claim, entry: Entry, reader: Reader | None) -> None:
-        limit = SIZE_LIMITS.get(claim.kind, IMAGE_SIZE_LIMIT)
+    def add(self, claims: Sequence[Claim], entry: Entry, reader: Reader | None) -> None:
+        survey = self._survey
+        limit = max(self._surveyor.converter.size_limit(claim.kind) for claim in claims)
         if entry.size > limit:
             entry.problem = f"its {entry.size:,} bytes are over the limit of {limit >> 20} MB"
             entry.size = 0
-        if reader and not entry.problem:
-            self._spool(claim.part, entry, reader())
-        self._survey.sizes[claim.part] += entry.size
-        self._members[claim.part].append(Member(claim.kind, claim.key, self._survey.number, entry))
-        self._held_members += 1
+        data = reader() if reader and not entry.problem else None
+        for claim in claims:
+            member = Member(claim.kind, claim.key, survey.number, entry)
+            if data is not None:
+                member.origin, member.entry = spool_number(survey.number), copy.copy(entry)
+                self._spool(claim.part, member.entry, data)
+                survey.spooled.add(claim.part)
+            if claim.kind == LABELS:
+                survey.labelled.add(claim.part)
+            survey.sizes[claim.part] += entry.size
+            self._members[claim.part].append(member)
+        self._held_members += len(claims)
         if self._held_members >= _HELD_MEMBERS:
             self.flush_members()
 
