@@ -14,7 +14,7 @@ from hgn_schemas.dataset import DatasetInfo
 from hgn_schemas.fields import DERIVED_BY, FIELDS, Field
 from hgn_schemas.manifest import Fault
 from hograspnet_io.errors import HgnError
-from hograspnet_io.filters import matching_rows
+from hograspnet_io.filters import matching_rows, ycb_names
 from hograspnet_io.samples import Sample, Samples
 from hograspnet_io.splits.membership import split_mask
 from hograspnet_io.store.labels import Array, Rows
@@ -67,7 +67,7 @@ class Dataset:
         """Keep the rows that have the given value, or one of the given values, in every column.
 
         Beside the columns of `frames`, `has_<field>` and per-slot fields such as `hand_side` and
-        `hand_valid` can be tested. A subject can be given by its number.
+        `hand_valid` can be tested, and `ycb_name`. A subject can be given by its number.
         """
         view = self
         for name, wanted in conditions.items():
@@ -196,6 +196,14 @@ class Dataset:
     def info(self) -> DatasetInfo:
         """The dataset's licence, citation, hand model, definitions and object names."""
         return self.store.info
+
+    @property
+    def ycb_names(self) -> set[str]:
+        """The YCB objects that these rows handle, by the names that all datasets share."""
+        if not (shared := ycb_names(self.store)):
+            return set()
+        handled = self.store.column("object_name").filter(self._mask).unique().to_pylist()
+        return {shared[name] for name in handled if name in shared}
 
     @property
     def subjects(self) -> pa.Table:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hgn_schemas.fields import DERIVED_BY, FIELDS
+from hgn_schemas.ycb import ycb_name
 from hograspnet_io.errors import HgnError
 from hograspnet_io.keys import subject_number
 from hograspnet_io.samples import Samples
@@ -27,6 +28,11 @@ def matching_rows(samples: Samples, name: str, wanted: Any, rows: Rows) -> Array
         list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
     )
     store = samples.store
+    if name == "ycb_name":
+        if unknown := [each for each in values if ycb_name("", str(each)) is None]:
+            raise HgnError(f"ycb_name is a name such as '025_mug', not {unknown[0]!r}.")
+        own = [own for own, shared in ycb_names(store).items() if shared in values]
+        return column_matches(store, "object_name", own) if own else np.zeros(len(store), bool)
     if _is_presence(store, name):
         return np.isin(samples.present(name[4:]), _as_flags(name, values))
     if name in DERIVED_BY:
@@ -34,6 +40,12 @@ def matching_rows(samples: Samples, name: str, wanted: Any, rows: Rows) -> Array
     if _is_per_slot(store, name):
         return _any_slot_matches(samples, name, values)
     return column_matches(store, name, values)
+
+
+def ycb_names(store: Store) -> dict[str, str]:
+    """Give YCB's name for each of a store's objects that has one."""
+    named = {own: ycb_name(store.manifest.converter, own) for own in store.info.objects.values()}
+    return {own: shared for own, shared in named.items() if shared}
 
 
 def require_derived(store: Store, name: str, rows: Rows) -> None:

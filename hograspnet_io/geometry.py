@@ -46,6 +46,12 @@ def distorted(points: Floats, terms: Floats, reach: float = np.inf) -> Floats:
         return np.stack([x * scale + p2 * squared, y * scale + p1 * squared, x * 0 + 1], axis=-1)
 
 
+def pixels_of(points: Floats, intrinsics: Floats, distortion: Floats | None) -> Floats:
+    """Project (rows, slots, N, 3) points through each row's camera."""
+    bent = points if distortion is None else distorted(points, distortion[:, None, None])
+    return project(intrinsics[:, None], bent)
+
+
 def affine(linear: Floats, translation: Floats) -> Floats:
     """Join (..., 3, 3) blocks and (..., 3) translations into (..., 4, 4) float64 matrices."""
     matrix = np.zeros((*linear.shape[:-2], 4, 4))

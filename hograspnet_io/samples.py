@@ -51,7 +51,7 @@ class PartSamples:
         if not present.all():
             key = self.part.values("key", int(np.ravel(rows)[np.argmin(present)]))
             remedy = "convert the archive that holds it"
-            if name in DERIVED_BY:
+            if name in DERIVED_BY and name not in self.part.entry.omitted:
                 remedy = f"run `hgn derive STORE {DERIVED_BY[name]}`"
             raise HgnError(
                 f"{key} has no {name!r} in this stream. Keep the rows that do with "

@@ -43,14 +43,18 @@ def case(request, tmp_path_factory):
 def content(store):
     """Name every row, image and mesh by its digest."""
     manifest = hograspnet_io.open(store).store.manifest
-    return manifest.dataset, {
-        part.name: (
-            part.frames.sha256,
-            {name: each.shard.sha256 for g in part.labels for name, each in g.arrays.items()},
-            {each.field: [shard.sha256 for shard in each.shards] for each in part.images},
-        )
-        for part in manifest.parts
-    }, {name: entry.source_sha256 for name, entry in manifest.objects.items()}
+    return (
+        manifest.dataset,
+        {
+            part.name: (
+                part.frames.sha256,
+                {name: each.shard.sha256 for g in part.labels for name, each in g.arrays.items()},
+                {each.field: [shard.sha256 for shard in each.shards] for each in part.images},
+            )
+            for part in manifest.parts
+        },
+        {name: entry.source_sha256 for name, entry in manifest.objects.items()},
+    )
 
 
 def test_every_converter_has_a_case():

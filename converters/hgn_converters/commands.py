@@ -1,18 +1,20 @@
-"""`hgn convert` and `hgn synth`."""
+"""`hgn convert`, `hgn synth` and `hgn formats`."""
 
 import sys
-from typing import Annotated
+import textwrap
+from typing import Annotated, Any
 
 import typer
 
 from hograspnet_io.cli.options import (
+    JsonOption,
     QuietOption,
     SchedulerOption,
     WorkersOption,
     comma_list,
     require_values,
 )
-from hograspnet_io.cli.output import counted, show
+from hograspnet_io.cli.output import counted, show, show_json, show_table
 
 
 def convert(
@@ -116,3 +118,42 @@ def synth(
         )
     people = ", ".join(map(str, summary.subjects))
     show(f"Wrote {counted(summary.views, 'synthetic view')} of subjects {people} to {folder}.")
+
+
+def formats(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show all of one.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the datasets that can be converted, or describe one."""
+    from hgn_converters.catalogue import facts_of
+    from hgn_converters.pipeline.detect import converter_named, installed_converters
+
+    chosen = {name.lower(): converter_named(name.lower())} if name else installed_converters()
+    found = {each: facts_of(converter) for each, converter in chosen.items()}
+    if as_json:
+        show_json(found)
+    elif name:
+        _show_facts(found[name.lower()])
+    else:
+        real = {each: "some" if one.about.checked else "none" for each, one in chosen.items()}
+        lines = ((each, facts["title"], real[each], facts["url"]) for each, facts in found.items())
+        show_table([("Format", "Dataset", "Real files met", "From"), *lines])
+        show("`hgn formats NAME` gives its files, fields, splits and licence.")
+
+
+def _show_facts(facts: dict[str, Any]) -> None:
+    for label, value in facts.items():
+        if isinstance(value, bool):
+            value = "yes" if value else "no"
+        elif isinstance(value, list):
+            value = ", ".join(value)
+        lines = (
+            [f"{k}: {text}" for k, text in value.items()] if isinstance(value, dict) else [value]
+        )
+        for place, line in enumerate(filter(None, lines)):
+            heading = "" if place else label.replace("_", " ").capitalize()
+            show(
+                textwrap.fill(
+                    line, 100, initial_indent=heading.ljust(17), subsequent_indent=" " * 19
+                )
+            )

@@ -24,6 +24,7 @@ IMAGE_SIZE_LIMIT = 64 << 20
 
 Size = tuple[int, int] | None
 Row = Mapping[str, Any]
+Images = Mapping[str, EncodedImage | Array]
 
 
 def standard_fields(names: str) -> tuple[Field, ...]:
@@ -116,12 +117,16 @@ class Converter(ABC):
     image_kinds: ClassVar[Mapping[str, ImageKind]] = {}
     # If so, an image with no label file is a fault. Otherwise it is counted and left out.
     labels_every_image: ClassVar[bool] = False
+    # If so, a row is a fault when it lacks a kind of image that its neighbours have.
+    pictures_every_row: ClassVar[bool] = True
     # If so, replacing a shared file outdates the labels that were converted with the old one.
     labels_use_shared_context: ClassVar[bool] = False
     about: ClassVar[About] = About("", "")
     part_noun: ClassVar[str] = "subject"
     # By kind, where the usual limit on a file's bytes is too low.
     size_limits: ClassVar[Mapping[str, int]] = {}
+    # If so, two of its archives hold the same files, and may be unpacked side by side.
+    repeats_files: ClassVar[bool] = False
     # If so, the zips within a zip are read too.
     nests_zips: ClassVar[bool] = False
     # If so, rows name objects as `<mesh>@<scale>`, and only those meshes are converted.
@@ -169,9 +174,7 @@ class Converter(ABC):
         """Name the kinds of file that an archive with this name should hold, if it tells."""
         return ()
 
-    def read_images(
-        self, kind: str, data: bytes, size: Size, row: Row
-    ) -> Mapping[str, EncodedImage | Array]:
+    def read_images(self, kind: str, data: bytes, size: Size, row: Row) -> Images:
         """Return each field of the kind: colour still encoded, depth and masks as pixels."""
         (image,) = self.image_kinds[kind].fields
         if image.storage == "colour":

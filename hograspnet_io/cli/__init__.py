@@ -12,6 +12,7 @@ from hograspnet_io.plugins import load_plugins
 from hograspnet_io.startup import tune_own_process
 
 _WORKING_ORDER = (
+    "formats",
     "synth",
     "convert",
     "info",

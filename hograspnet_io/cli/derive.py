@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 class Derivable(StrEnum):
     crops = "crops"
+    joints = "joints"
     vertices = "vertices"
     contact = "contact"
     visibility = "visibility"
@@ -33,7 +34,7 @@ class Derivable(StrEnum):
 def derive(
     context: typer.Context,
     store: Annotated[str, typer.Argument(metavar="STORE", help="The store's folder.")],
-    what: Annotated[Derivable, typer.Argument(metavar="WHAT", help="One of the five above.")],
+    what: Annotated[Derivable, typer.Argument(metavar="WHAT", help="One of the six above.")],
     size: Annotated[int, typer.Option(metavar="PIXELS", help="The largest crop to serve.")] = 256,
     around: Annotated[str, typer.Option(metavar="hand|hand_object")] = "hand",
     padding: Annotated[
@@ -56,7 +57,8 @@ def derive(
     """Add to a store something that is computed from it. The same command resumes.
 
     \b
-    vertices    each hand's mesh, and axis-angles for poses that came as PCA weights
+    joints      each hand's joints and place, for a dataset that has only MANO's parameters
+    vertices    each hand's mesh, and axis-angles from the flat hand
     contact     distances, penetration and contact maps, on the hand and on the object
     visibility  which joints each camera sees
     phase       reach, hold or release, which `grasps()` needs

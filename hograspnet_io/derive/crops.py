@@ -89,7 +89,7 @@ def _view(store: Store, request: CacheRequest) -> Dataset:
     view = view.stream(request.stream) if request.stream else view
     if not any(map(view.samples.is_image, view.fields)):
         raise HgnError(f"{store.files.name}: there are no images to crop. Convert some first.")
-    boxes = Boxes(view.mesh, request.recipe.around, 1)
+    boxes = Boxes(view.mesh, request.recipe.around, 1, view.samples.names)
     view.select(*boxes.needs, *request.fields)
     boxes.require_meshes(view)
     if others := [name for name in request.fields if not view.samples.is_image(name)]:
@@ -145,7 +145,7 @@ def _write_shards(
 ) -> tuple[Array, list[Shard]]:
     size, recipe = layouts[0].shard_rows, request.recipe
     rows = np.arange(number * size, min((number + 1) * size, len(view)))
-    boxes = Boxes(view.mesh, recipe.around, recipe.padding)
+    boxes = Boxes(view.mesh, recipe.around, recipe.padding, view.samples.names)
     labels = view.samples.fetch(rows, ("key", "image_box", *boxes.needs))
     sizes = np.nan_to_num(labels["image_box"][:, 2:], nan=1)
     placements, cut_sizes = _cuts(*boxes(labels, sizes), sizes, recipe.crop or 0, request.room)

@@ -37,7 +37,8 @@ class Deriver(ABC):
 
     def sizes(self, part: Dataset) -> dict[str, int]:
         """Give the size of each free axis of the outputs."""
-        return {"hand": part.store.row_shapes["joints_3d"][0]}
+        shapes = part.store.row_shapes
+        return {"hand": (shapes.get("joints_3d") or shapes["hand_side"])[0]}
 
     @abstractmethod
     def compute(self, part: Dataset, rows: Rows) -> Mapping[str, Array]:

@@ -17,11 +17,13 @@ from hgn_schemas.manifest import Derivation, LabelGroup, Manifest, Part
 from hograspnet_io.dataset import Dataset
 from hograspnet_io.derive.contact import Contact
 from hograspnet_io.derive.deriver import Deriver
+from hograspnet_io.derive.joints import Joints
 from hograspnet_io.derive.parts import one_part, with_parts_changed
 from hograspnet_io.derive.phase import Phase
 from hograspnet_io.derive.vertices import Vertices
 from hograspnet_io.derive.visibility import Visibility
 from hograspnet_io.errors import HgnError
+from hograspnet_io.hands.stated import POSES
 from hograspnet_io.locations import Location
 from hograspnet_io.progress import Progress
 from hograspnet_io.splits.groups import group_rows
@@ -34,6 +36,7 @@ from hograspnet_io.store.writer import StoreWriter
 from hograspnet_io.workers import Workers
 
 DERIVERS: dict[str, type[Deriver]] = {
+    "joints": Joints,
     "vertices": Vertices,
     "contact": Contact,
     "visibility": Visibility,
@@ -146,8 +149,13 @@ def _outputs(manifest: Manifest, what: str, wanted: Sequence[str]) -> list[Field
     taken = {name for part in manifest.parts for name in part.omitted}
     taken |= {name for p in manifest.parts for group in own_groups(p) for name in group.arrays}
     free = [name for name in DERIVABLE[what] if name not in taken]
-    if "mano_pose" in free and "mano_pca" not in manifest.fields:
+    if "mano_pose" in free and manifest.fields.keys().isdisjoint(POSES[:-1]):
         free.remove("mano_pose")
+    own = [
+        {name for group in own_groups(p) for name in group.arrays} for p in manifest.parts if p.rows
+    ]
+    if "joints_2d" in free and not all("intrinsics" in names for names in own):
+        free.remove("joints_2d")
     if others := [name for name in wanted if name not in free]:
         why = (
             "is the dataset's own, and is never replaced"
@@ -157,7 +165,7 @@ def _outputs(manifest: Manifest, what: str, wanted: Sequence[str]) -> list[Field
         raise HgnError(f"--fields: {others[0]} {why}. Choose among: {', '.join(free)}.")
     if not free:
         raise HgnError(f"The dataset has its own {what}, which is never replaced.")
-    chosen = {*(wanted or free), *(DERIVABLE[what] if what == "phase" else ())}
+    chosen = {*(wanted or free), *(free if what in ("phase", "joints") else ())}
     earlier = (derivations(part).get(what) for part in manifest.parts)
     chosen |= {name for each in earlier if each for name in each.outputs if name in free}
     chosen |= {FIELDS[name].valid for name in chosen} - taken

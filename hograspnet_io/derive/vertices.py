@@ -13,7 +13,8 @@ from hograspnet_io.store.labels import Array, Rows
 class Vertices(Deriver):
     method = (
         "Linear blend skinning of the store's hand model, placed by camera_from_hand. A hand has "
-        f"no vertices if the model misses any joint by over {1000 * JOINT_TOLERANCE_M:g} mm."
+        f"no vertices if the model misses any joint by over {1000 * JOINT_TOLERANCE_M:g} mm, or "
+        "the tolerance that the dataset states."
     )
     why_empty = "no hand is labelled, or its parameters do not give its joints"
 

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hgn_schemas.skeletons import OPENPOSE_ORDER
 from hograspnet_io.errors import HgnError
 from hograspnet_io.geometry import (
     axis_angle_from_rotation,
     nearest_rotation,
     rotation_from_axis_angle,
 )
-from hograspnet_io.hands.model import OPENPOSE_ORDER, Array, SkinnedModel
+from hograspnet_io.hands.model import Array, SkinnedModel
 
 # For each of the model's 15 finger joints, its place among the 21 less the wrist.
 _MODEL_ORDER = np.argsort(OPENPOSE_ORDER)[1:16] - 1

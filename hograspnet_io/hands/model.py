@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hgn_schemas.skeletons import OPENPOSE_ORDER
 from hograspnet_io.arrays import AnyArray, Constant, as_floats, full_precision, namespace
 from hograspnet_io.errors import HgnError
 from hograspnet_io.geometry import rotation_less_identity
@@ -16,8 +17,6 @@ from hograspnet_io.surface.topology import close_holes
 
 Array = np.typing.NDArray[Any]
 
-# The 21 joints, as places among MANO's 16 and then the five tips.
-OPENPOSE_ORDER = (0, 13, 14, 15, 16, 1, 2, 3, 17, 4, 5, 6, 18, 10, 11, 12, 19, 7, 8, 9, 20)
 _IDENTITY, _ZEROS = Constant(np.eye(3)), Constant(np.zeros(3))
 
 

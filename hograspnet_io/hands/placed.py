@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hgn_schemas.dataset import HandModel
 from hograspnet_io.errors import HgnError
 from hograspnet_io.geometry import transform_points
-from hograspnet_io.hands.loading import BUILTIN, SIDES, load_model
+from hograspnet_io.hands.loading import BUILTIN, SIDES
 from hograspnet_io.hands.model import Array, SkinnedModel
 from hograspnet_io.hands.registry import ModelMissingError
+from hograspnet_io.hands.stated import flat_poses, parameter_names, require_parameters, stated_model
 
 if TYPE_CHECKING:
     from hograspnet_io.dataset import Dataset
@@ -33,28 +33,14 @@ class HandMeshes:
 
     def __init__(self, dataset: "Dataset") -> None:
         self._dataset = dataset.whole()
-        names = dataset.samples.names
-        pose = "mano_pca" if "mano_pca" in names else "mano_pose"
-        self.needs = ("hand_side", "joints_3d", pose, "mano_betas", "camera_from_hand")
-        stated, title = dataset.info.hand_model, dataset.info.title
-        if stated is None or stated.name not in ("mano", BUILTIN):
-            raise ModelMissingError(f"{title} has no parameters of MANO or of the built-in hand.")
-        if absent := [name for name in self.needs if name not in names]:
-            raise ModelMissingError(
-                f"A hand mesh needs {', '.join(absent)}, which this store of {title} lacks. "
-                "Convert its labels and calibration with every field."
-            )
-        self._stated: HandModel = stated
+        self.needs = ("hand_side", "joints_3d", *parameter_names(dataset), "camera_from_hand")
+        self._stated = require_parameters(dataset, self.needs)
+        self.tolerance_m = self._stated.tolerance_m or JOINT_TOLERANCE_M
         self._models: dict[str, SkinnedModel] = {}
 
     def model(self, side: str) -> SkinnedModel:
         if side not in self._models:
-            model = load_model(
-                self._stated.name,
-                side,
-                fingertips=self._stated.fingertips.get(side),
-                fix_left_shape=bool(self._stated.left_shape_corrected),
-            )
+            model = stated_model(self._stated, side)
             self._check(model, side)
             self._models[side] = model
         return self._models[side]
@@ -75,7 +61,7 @@ class HandMeshes:
         poses = np.full((*batch["hand_side"].shape, 45), np.nan)
         for side in SIDES:
             if (own := _labelled(batch[self.needs[2]]) & (batch["hand_side"] == side)).any():
-                poses[own] = self._pose(self.model(side), batch, own)
+                poses[own] = flat_poses(self._stated, self.model(side), batch, own)
         return poses
 
     def vertices(self, batch: Mapping[str, Array]) -> Array:
@@ -85,7 +71,7 @@ class HandMeshes:
         for side in SIDES:
             if (own := self._complete(batch, side)).any():
                 placed, misses = self._placed(self.model(side), batch, own)
-                placed[misses > JOINT_TOLERANCE_M] = np.nan
+                placed[misses > self.tolerance_m] = np.nan
                 vertices[own] = placed
         return vertices
 
@@ -98,21 +84,18 @@ class HandMeshes:
         each = [_labelled(batch[name]) for name in self.needs[1:]]
         return np.asarray(np.all([batch["hand_side"] == side, *each], axis=0))
 
-    def _pose(self, model: SkinnedModel, batch: Mapping[str, Array], own: Array) -> Array:
-        if "mano_pose" in self.needs:
-            return batch["mano_pose"][own]
-        add_mean = bool(self._stated.pca_adds_mean)
-        return np.asarray(model.pose_from_pca(batch["mano_pca"][own], add_mean=add_mean))
-
     def _placed(
         self, model: SkinnedModel, batch: Mapping[str, Array], own: Array
     ) -> tuple[Array, Array]:
         """Return the chosen hands' vertices, and how far each one's worst joint is off."""
-        posed = model(self._pose(model, batch, own), batch["mano_betas"][own])
+        posed = model(flat_poses(self._stated, model, batch, own), batch["mano_betas"][own])
         vertices, joints = (
             transform_points(batch["camera_from_hand"][own], each) for each in posed
         )
-        return vertices, np.linalg.norm(joints - batch["joints_3d"][own], axis=-1).max(axis=-1)
+        misses = np.linalg.norm(joints - batch["joints_3d"][own], axis=-1)
+        if self._stated.name != BUILTIN and not self._stated.fingertips:
+            misses[:, 4::4] = 0
+        return vertices, misses.max(axis=-1)
 
     def _rows_with(self, side: str) -> "Dataset":
         having = {f"has_{name}": True for name in self.needs}
@@ -124,10 +107,7 @@ class HandMeshes:
         spread = np.unique(np.linspace(0, len(rows) - 1, _CHECKED_ROWS).astype(int))
         batch = rows.select(*self.needs).read(spread)
         own = self._complete(batch, side)
-        if (
-            own.any()
-            and (miss := np.median(self._placed(model, batch, own)[1])) > JOINT_TOLERANCE_M
-        ):
+        if own.any() and (miss := np.median(self._placed(model, batch, own)[1])) > self.tolerance_m:
             raise ModelMissingError(
                 f"The model {model.name} misses this store's joints by {1000 * miss:.1f} mm, so "
                 "its parameters belong to another. Register the official, unchanged file for the "

@@ -1,6 +1,6 @@
 """The square that a crop shows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from itertools import product
 
 import numpy as np
@@ -13,6 +13,9 @@ from hograspnet_io.store.meshes import Mesh
 
 MeshOf = Callable[[int], Mesh]
 
+# A crop is round the first of these that a row has. A source's box is the same whether or not
+# the withheld joints were converted.
+_EXTENTS = ("crop_box", "joints_2d", "native_joints_2d")
 _SMALLEST_SIDE_PX = 8
 _DIRECTIONS = np.array(
     [each for each in product((-2, -1, 0, 1, 2), repeat=3) if np.gcd.reduce(each) == 1], float
@@ -22,11 +25,14 @@ _DIRECTIONS = np.array(
 class Boxes:
     """Finds each row's square. A row with nothing labelled gets its whole image."""
 
-    def __init__(self, mesh: MeshOf, around: Around, padding: float) -> None:
+    def __init__(
+        self, mesh: MeshOf, around: Around, padding: float, available: Collection[str]
+    ) -> None:
         self._mesh, self._padding = mesh, padding
         self._with_object = around == "hand_object"
         self._outlines: dict[int, Array] = {}
-        self.needs: tuple[str, ...] = ("joints_2d",)
+        self._extents = [name for name in _EXTENTS if name in available] or ["joints_2d"]
+        self.needs = tuple(self._extents)
         if self._with_object:
             self.needs += ("intrinsics", "object_ids", "camera_from_object")
 
@@ -41,7 +47,14 @@ class Boxes:
 
     def __call__(self, batch: Mapping[str, Array], sizes: Array) -> tuple[Array, Array]:
         """Return (rows, 2) centres and (rows,) sides, given the images' (rows, 2) sizes."""
-        points = batch["joints_2d"].reshape(len(sizes), -1, 2)
+        points = np.full((len(sizes), 0, 2), np.nan)
+        for name in self._extents:
+            own = batch[name].reshape(len(sizes), -1, 2)
+            own = own.cumsum(axis=1) if name == "crop_box" else own
+            is_found = np.isfinite(points).any(axis=(1, 2), keepdims=True)
+            points = np.concatenate([points, np.where(is_found, np.nan, own)], axis=1)
+        # A joint near the camera's plane has a pixel at any distance.
+        points = np.where(abs(points - sizes[:, None] / 2) > 3 * sizes[:, None], np.nan, points)
         if self._with_object:
             points = np.concatenate([points, self._object_pixels(batch)], axis=1)
         low, high = np.fmin.reduce(points, axis=1), np.fmax.reduce(points, axis=1)

@@ -61,7 +61,8 @@ class Finisher:
         }
         self.extras = frozenset(name for name, given in extras.items() if given)
         self._masks = ["hand_mask", *["object_mask"] * (recipe.around == "hand_object")]
-        self._boxes = Boxes(offer.mesh, recipe.around, recipe.padding) if recipe.crop else None
+        boxes = Boxes(offer.mesh, recipe.around, recipe.padding, offer.available)
+        self._boxes = boxes if recipe.crop else None
         self.needs = self._needs(offer.available)
         self.size = (recipe.crop, recipe.crop) if recipe.crop else offer.size
 

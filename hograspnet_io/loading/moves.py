@@ -16,7 +16,10 @@ from hograspnet_io.loading.recipe import Augment
 from hograspnet_io.store.labels import Array
 
 # No rule is known for these in a mirror: they need a model's basis, or a skeleton's pairs.
-UNMIRRORABLE = frozenset({"mano_pca", "native_joints_3d", "smpl_pose", "camera_from_body"})
+UNMIRRORABLE = frozenset(
+    "mano_pca mano_pose_from_mean camera_from_model native_joints_3d native_joints_2d "
+    "detections_2d smpl_pose smpl_root camera_from_body".split()
+)
 # Fields that can be moved only along with others.
 MOVED_WITH = {"mano_translation": ("joints_3d",)}
 
@@ -75,7 +78,7 @@ def moved_label(field: Field, batch: Mapping[str, Array], move: Move) -> Array:
         # Radial terms are symmetric, and (p2, p1) turns as a vector does.
         values = values.copy()
         values[:, (3, 2)] = (turn[:, :2, :2] @ values[:, (3, 2), None])[..., 0]
-    elif field.name == "mano_root":
+    elif field.name in ("mano_root", "smpl_root"):
         values = _turned_axis_angle(_mirrored(values, move, (1, -1, -1)), move)
     elif field.name == "mano_translation":
         # The model turns about its wrist, which is not at its origin.

@@ -63,5 +63,5 @@ def _renewed(manifest: Manifest, part: Part) -> Part:
 def _digests(manifest: Manifest, part: Part, name: str) -> Iterator[str]:
     if name.startswith(MESH) and (mesh := manifest.objects.get(name.removeprefix(MESH))):
         yield mesh.source_sha256
-    yield from (g.arrays[name].shard.sha256 for g in own_groups(part) if name in g.arrays)
+    yield from (g.arrays[name].shard.sha256 for g in part.labels if name in g.arrays)
     yield from (column.index.sha256 for column in part.images if column.field == name)

@@ -10,7 +10,14 @@ from hograspnet_io.loading.index import Index, Joined, Resampled
 from hograspnet_io.loading.source import Source
 from hograspnet_io.torch.dataset import TorchDataset
 
-_OF_THE_HAND_MODEL = ("mano_", "camera_from_hand", "hand_scale", "hand_vertices", "contact")
+_OF_THE_HAND_MODEL = (
+    "mano_",
+    "camera_from_hand",
+    "camera_from_model",
+    "hand_scale",
+    "hand_vertices",
+    "contact",
+)
 
 
 def mix(datasets: Sequence[TorchDataset], weights: Sequence[float] | None = None) -> TorchDataset:
@@ -66,10 +73,11 @@ def _alike(sources: Sequence[Source]) -> list[Source]:
             f"({', '.join(sorted(map(str, models)))}). Select other fields."
         )
     infos = [each.dataset.info for each in narrowed]
-    for name, meanings in (
-        ("native_joints_3d", [info.native_skeleton for info in infos]),
-        ("segmentation", [info.definitions.get("segmentation") for info in infos]),
-    ):
+    numbering: dict[str, list[object]] = {
+        **{f"native_joints_{n}d": [info.native_skeleton for info in infos] for n in (2, 3)},
+        **{n: [i.definitions.get(n) for i in infos] for n in ("detections_2d", "segmentation")},
+    }
+    for name, meanings in numbering.items():
         if name in names and any(meaning != meanings[0] for meaning in meanings):
             raise HgnError(
                 f"{name} is numbered differently in these datasets. Select other fields."

@@ -57,13 +57,16 @@ def _value_checks(
 def _agreement_checks(
     info: DatasetInfo, labels: Mapping[str, Array]
 ) -> Iterator[tuple[str, Array]]:
-    if {"intrinsics", "joints_3d", "joints_2d"} <= labels.keys() and info.distortion != "given":
-        projected = geometry.project(labels["intrinsics"][:, None], labels["joints_3d"])
-        misses = abs(projected - labels["joints_2d"]) > geometry.PROJECTION_TOLERANCE_PX
-        yield "joints_3d does not project to joints_2d", misses
+    for name in "joints", "native_joints":
+        if {"intrinsics", f"{name}_3d", f"{name}_2d"} <= labels.keys():
+            terms = labels.get("distortion") if info.distortion == "given" else None
+            projected = geometry.pixels_of(labels[f"{name}_3d"], labels["intrinsics"], terms)
+            misses = abs(projected - labels[f"{name}_2d"]) > geometry.PROJECTION_TOLERANCE_PX
+            yield f"{name}_3d does not project to {name}_2d", misses
     if {"camera_from_hand", "joints_3d"} <= labels.keys():
         offsets = labels["camera_from_hand"][..., :3, 3] - labels["joints_3d"][..., 0, :]
-        yield "camera_from_hand is not at the wrist", abs(offsets) > POSITION_TOLERANCE_M
+        most = (info.hand_model and info.hand_model.tolerance_m) or POSITION_TOLERANCE_M
+        yield "camera_from_hand is not at the wrist", abs(offsets) > most
     if {"camera_from_hand", "mano_root"} <= labels.keys():
         nearest = geometry.nearest_rotation(labels["camera_from_hand"][..., :3, :3])
         turned = abs(nearest - geometry.rotation_from_axis_angle(labels["mano_root"])) > 1e-5

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import cv2
 import numpy as np
 
-from hgn_schemas.skeletons import OPENPOSE_HAND
+from hgn_schemas.skeletons import FINGERS, OPENPOSE_HAND, Skeleton
 from hograspnet_io.loading.pixels import warp
 from hograspnet_io.store.labels import Array
 
@@ -13,9 +13,9 @@ Colour = tuple[int, int, int]
 
 # Thumb to little finger.
 FINGER_COLOURS = ((255, 92, 92), (255, 196, 48), (72, 214, 120), (64, 176, 255), (200, 124, 255))
-JOINT_COLOURS = ((245, 245, 245), *(colour for colour in FINGER_COLOURS for _ in range(4)))
 NO_DEPTH = (24, 24, 28)
 
+_PLAIN = (245, 245, 245)
 _OUTLINE = (20, 20, 24)
 _FRACTION_BITS = 4
 # cv2.circle makes a small one into a diamond.
@@ -25,20 +25,31 @@ _FARTHEST_PX = 1e4
 _SMALLEST_SIDE_PX = 8
 
 
-def draw_skeleton(image: Array, joints_2d: Array, thickness: int | None = None) -> None:
-    """Draw (21, 2) or (hands, 21, 2) joints on a contiguous uint8 image. NaN is left out."""
+def joint_colours(skeleton: Skeleton) -> list[Colour]:
+    """Colour each finger alike in any skeleton, and a body's left blue and its right red."""
+    named = dict(zip(FINGERS, FINGER_COLOURS, strict=True))
+    named |= {"left": FINGER_COLOURS[3], "right": FINGER_COLOURS[0]}
+    return [named.get(joint.partition("_")[0], _PLAIN) for joint in skeleton.joints]
+
+
+def draw_skeleton(
+    image: Array,
+    joints_2d: Array,
+    thickness: int | None = None,
+    skeleton: Skeleton = OPENPOSE_HAND,
+) -> None:
+    """Draw (joints, 2) or (hands, joints, 2) on a contiguous uint8 image. NaN is left out."""
     width = thickness or max(round(min(image.shape[:2]) / 200), 1)
-    radius = round((width / 2 + 1) * 2**_FRACTION_BITS)
-    for joints in np.reshape(joints_2d, (-1, len(JOINT_COLOURS), 2)):
+    radius, colours = round((width / 2 + 1) * 2**_FRACTION_BITS), joint_colours(skeleton)
+    for joints in np.reshape(joints_2d, (-1, len(colours), 2)):
         known = np.flatnonzero((np.abs(joints) < _FARTHEST_PX).all(axis=1))
         points = np.rint(joints[known] * 2**_FRACTION_BITS).astype(int).tolist()
         places = dict(zip(known.tolist(), points, strict=True))
         for joint, place in places.items():
-            if parent := places.get(OPENPOSE_HAND.parents[joint]):
-                colour = JOINT_COLOURS[joint]
-                cv2.line(image, parent, place, colour, width, cv2.LINE_AA, _FRACTION_BITS)
+            if parent := places.get(skeleton.parents[joint]):
+                cv2.line(image, parent, place, colours[joint], width, cv2.LINE_AA, _FRACTION_BITS)
         for joint, place in places.items():
-            for colour, size in (_OUTLINE, radius + 12), (JOINT_COLOURS[joint], radius):
+            for colour, size in (_OUTLINE, radius + 12), (colours[joint], radius):
                 disc = np.rint(_CIRCLE * size + place).astype(np.int32)
                 cv2.fillConvexPoly(image, disc, colour, cv2.LINE_AA, _FRACTION_BITS)
 

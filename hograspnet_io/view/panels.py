@@ -39,7 +39,7 @@ def colour_panel(shot: Shot, square: Square) -> Array | None:
     if shot.rgb is None:
         return None
     image = square.cut(shot.rgb)
-    draw_skeleton(image, square.move(shot.joints_2d))
+    draw_skeleton(image, square.move(shot.joints_2d), skeleton=shot.skeleton)
     return image
 
 
@@ -48,7 +48,7 @@ def depth_panel(shot: Shot, square: Square) -> Array | None:
         return None
     image = colour_depth(square.cut(shot.depth_m), *shot.depth_range)
     if shot.rgb is None:
-        draw_skeleton(image, square.move(shot.joints_2d))
+        draw_skeleton(image, square.move(shot.joints_2d), skeleton=shot.skeleton)
     return image
 
 

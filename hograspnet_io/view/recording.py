@@ -7,7 +7,7 @@ import numpy as np
 import rerun as rr
 import simplejpeg
 
-from hgn_schemas.skeletons import OPENPOSE_HAND
+from hgn_schemas.skeletons import Skeleton
 from hograspnet_io.errors import HgnError
 from hograspnet_io.geometry import affine, nearest_rotation, transform_points
 from hograspnet_io.loading.points import sample_points
@@ -17,7 +17,7 @@ from hograspnet_io.rendering.shading import corner_normals
 from hograspnet_io.store.image_codecs import JPEG_START
 from hograspnet_io.store.labels import Array
 from hograspnet_io.view.blueprint import TIMELINE, blueprint, camera_path, placed_cameras
-from hograspnet_io.view.drawing import JOINT_COLOURS, Square
+from hograspnet_io.view.drawing import Square, joint_colours
 from hograspnet_io.view.shapes import UNTOUCHED_OBJECT_COLOUR, contact_colours, moved
 from hograspnet_io.view.shots import Hand, Item, Shot
 from hograspnet_io.view.take import Take
@@ -26,7 +26,6 @@ POINTS_PER_CAMERA = 16_000
 # Rerun counts pixels from their corners, and the store from their centres.
 HALF_PIXEL = 0.5
 
-_BONES = np.array([(parent, joint) for joint, parent in enumerate(OPENPOSE_HAND.parents)][1:])
 _CLOUD_PADDING = 1.6
 _CLOUD_BEHIND_M = 0.15
 
@@ -115,7 +114,7 @@ class _Recorder:
             )
             self._log(f"{path}/depth", depth)
             self._image_forms[f"{path}/depth"] = shot.depth_m.shape, "png"
-        joints, colours, bones, bone_colours = _skeleton(shot.joints_2d + HALF_PIXEL)
+        joints, colours, bones, bone_colours = _skeleton(shot.joints_2d + HALF_PIXEL, shot.skeleton)
         if len(joints):
             self._log(
                 f"{path}/joints",
@@ -143,7 +142,7 @@ class _Recorder:
     def _add_hand(self, hand: Hand, world_from_camera: Array) -> None:
         path = f"/world/hands/{hand.name}"
         joints, colours, bones, bone_colours = _skeleton(
-            transform_points(world_from_camera, hand.joints)
+            transform_points(world_from_camera, hand.joints), hand.skeleton
         )
         self._log(
             f"{path}/skeleton",
@@ -181,13 +180,14 @@ def _transform(parent_from_child: Array) -> rr.Transform3D:
     return rr.Transform3D(translation=parent_from_child[:3, 3], mat3x3=parent_from_child[:3, :3])
 
 
-def _skeleton(joints: Array) -> tuple[Array, Array, Array, Array]:
+def _skeleton(joints: Array, skeleton: Skeleton) -> tuple[Array, Array, Array, Array]:
     """Give the known joints of any number of hands and their colours, and the same of bones."""
     joints = joints.reshape(-1, *joints.shape[-2:])
-    colours = np.broadcast_to(np.array(JOINT_COLOURS, np.uint8), (*joints.shape[:2], 3))
+    bones = np.array([pair[::-1] for pair in enumerate(skeleton.parents) if pair[1] >= 0])
+    colours = np.broadcast_to(np.array(joint_colours(skeleton), np.uint8), (*joints.shape[:2], 3))
     known = np.asarray(np.isfinite(joints).all(axis=-1))
-    whole = known[:, _BONES].all(axis=-1)
-    return joints[known], colours[known], joints[:, _BONES][whole], colours[:, 1:][whole]
+    whole = known[:, bones].all(axis=-1)
+    return joints[known], colours[known], joints[:, bones][whole], colours[:, bones[:, 1]][whole]
 
 
 def _corners(body: Body) -> tuple[Array, Array]:

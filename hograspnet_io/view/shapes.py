@@ -9,13 +9,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from hgn_schemas.skeletons import OPENPOSE_HAND
+from hgn_schemas.skeletons import Skeleton
 from hograspnet_io.errors import HgnError
 from hograspnet_io.geometry import transform_points
 from hograspnet_io.rendering import Body
 from hograspnet_io.store.labels import Array
 from hograspnet_io.store.meshes import Mesh
-from hograspnet_io.view.drawing import JOINT_COLOURS, Colour
+from hograspnet_io.view.drawing import Colour, joint_colours
 
 HAND_COLOUR = (168, 196, 240)
 OBJECT_COLOUR = (150, 214, 160)
@@ -66,10 +66,17 @@ def object_body(mesh: Mesh) -> Body:
     return Body(mesh.vertices, mesh.faces, OBJECT_COLOUR, mesh.uv, mesh.uv_faces, texture)
 
 
-def skeleton_body(joints: Array) -> Body:
-    """Join (21, 3) joints by rods, for a hand that has no mesh."""
-    bones = zip(joints[list(OPENPOSE_HAND.parents[1:])], joints[1:], JOINT_COLOURS[1:], strict=True)
-    return _rods(bones, BONE_RADIUS_M)
+def skeleton_body(joints: Array, skeleton: Skeleton) -> Body:
+    """Join the known ones of (N, 3) joints by rods, for a hand or body that has no mesh."""
+    known = np.asarray(np.isfinite(joints).all(axis=1))
+    places = zip(skeleton.parents, joint_colours(skeleton), strict=True)
+    bones = [
+        (joints[parent if parent >= 0 and known[parent] else joint], joints[joint], colour)
+        for joint, (parent, colour) in enumerate(places)
+        if known[joint]
+    ]
+    extent = np.ptp(joints[known], axis=0).max()
+    return _rods(bones, max(BONE_RADIUS_M, extent / 80))
 
 
 @cache

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from hgn_schemas.skeletons import OPENPOSE_HAND, Skeleton
 from hograspnet_io.rendering import Body, Lens
 from hograspnet_io.samples import Sample
 from hograspnet_io.store.labels import Array
@@ -16,17 +17,18 @@ _DEPTH_MARGINS_M = (0.015, 0.12)
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Hand:
-    """Where contact is known it colours `mesh`, and `flat` is the same hand in its rest pose."""
+    """A hand or body. Contact colours `mesh`, and `flat` is then the same hand at rest."""
 
     name: str
     side: str
     joints: Array
     mesh: Body | None = None
     flat: "Hand | None" = None
+    skeleton: Skeleton = OPENPOSE_HAND
 
     @cached_property
     def body(self) -> Body:
-        return self.mesh or skeleton_body(self.joints)
+        return self.mesh or skeleton_body(self.joints, self.skeleton)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -54,6 +56,7 @@ class Shot:
     sample: Sample
     hands: list[Hand]
     items: list[Item]
+    skeleton: Skeleton
 
     def known(self, name: str) -> Array | None:
         """Return a field if the row has all of it."""
@@ -93,8 +96,10 @@ class Shot:
     def joints_2d(self) -> Array:
         if "joints_2d" in self.sample:
             return np.asarray(self.sample["joints_2d"])
-        joints = np.reshape([hand.joints for hand in self.hands], (-1, 21, 3))
-        return self.lens.project(joints) if self.lens else np.zeros((0, 21, 2))
+        joints = np.reshape(
+            [hand.joints for hand in self.hands], (-1, len(self.skeleton.joints), 3)
+        )
+        return self.lens.project(joints) if self.lens else joints[:0, :, :2]
 
     @property
     def bodies(self) -> list[Body]:
@@ -111,7 +116,8 @@ class Shot:
     @property
     def subject_pixels(self) -> Array:
         projected = [self.lens.project(self.subject_points)] if self.lens else []
-        return np.concatenate([self.joints_2d.reshape(-1, 2), *projected])
+        box = self.sample.get("crop_box", np.zeros(0)).reshape(-1, 2).cumsum(axis=0)
+        return np.concatenate([self.joints_2d.reshape(-1, 2), *projected, box])
 
     @cached_property
     def depth_range(self) -> tuple[float, float]:

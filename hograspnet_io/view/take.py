@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from hgn_schemas.skeletons import OPENPOSE_HAND
 from hograspnet_io.dataset import Dataset
 from hograspnet_io.errors import HgnError
 from hograspnet_io.hands import HandMeshes, ModelMissingError
@@ -28,9 +29,9 @@ from hograspnet_io.view.shots import Hand, Item, Shot
 _HAND_CONTACTS = ("contact", "contactopt_hand")
 _OBJECT_CONTACTS = ("object_contact", "contactopt_object")
 _LABELS = (
-    *("key", "grasp_id", "object_name", "depth_scale", "image_box"),
+    *("key", "sequence", "grasp_id", "object_name", "depth_scale", "image_box"),
     *("intrinsics", "distortion", "camera_from_world"),
-    *("hand_side", "joints_3d", "joints_2d"),
+    *("hand_side", "joints_3d", "joints_2d", "native_joints_3d", "native_joints_2d", "crop_box"),
     *("object_ids", "camera_from_object", "object_hinge"),
     *_HAND_CONTACTS,
     *_OBJECT_CONTACTS,
@@ -67,6 +68,9 @@ class Take:
         self.name = self.chosen.take
         self.cameras = sorted({camera for instant in self.instants for camera in instant.rows})
         self.frame_rate_hz = dataset.info.frame_rate_hz or _USUAL_RATE_HZ
+        native = dataset.info.native_skeleton
+        self._is_native = bool(native) and "joints_3d" not in dataset.samples.names
+        self.skeleton = native if native and self._is_native else OPENPOSE_HAND
         self._on_note = on_note
         self._noted: set[str] = set()
         self._objects: dict[str, tuple[Mesh, Body]] = {}
@@ -87,7 +91,10 @@ class Take:
         shots = []
         for camera, row in instant.rows.items():
             sample = read_row(self.dataset, row, wanted)
-            shots.append(Shot(camera, row, sample, self._hands(sample), self._items(sample)))
+            if self._is_native:
+                sample = {name.removeprefix("native_"): value for name, value in sample.items()}
+            hands, items = self._hands(sample), self._items(sample)
+            shots.append(Shot(camera, row, sample, hands, items, self.skeleton))
         return shots
 
     def encoded_rgb(self, shot: Shot) -> bytes | None:
@@ -107,7 +114,7 @@ class Take:
     @cached_property
     def _hand_meshes(self) -> HandMeshes | None:
         try:
-            return HandMeshes(self.dataset)
+            return None if self._is_native else HandMeshes(self.dataset)
         except ModelMissingError as error:
             self._note(_NO_MODEL, error)
             return None
@@ -117,8 +124,9 @@ class Take:
         for slot, joints in enumerate(sample.get("joints_3d", ())):
             if np.isfinite(joints).any():
                 side = str(sample["hand_side"][slot]) if "hand_side" in sample else "none"
-                name = f"hand_{slot}_{side}".removesuffix("_none")
-                hands.append(self._with_mesh(Hand(name, side, joints), sample, slot))
+                name = f"{'figure' if self._is_native else 'hand'}_{slot}_{side}"
+                hand = Hand(name.removesuffix("_none"), side, joints, skeleton=self.skeleton)
+                hands.append(self._with_mesh(hand, sample, slot))
         return hands
 
     def _with_mesh(self, hand: Hand, sample: Sample, slot: int) -> Hand:
@@ -158,6 +166,9 @@ class Take:
             number = int(sample["object_ids"][slot]) if "object_ids" in sample else -1
             name = self.dataset.info.objects.get(number, "unnamed")
             label = f"object_{slot}_{name}"
+            # A mesh that is named for the take carries that grasp's contact.
+            if not slot and sample.get("sequence") in self.dataset.store.manifest.objects:
+                name = sample["sequence"]
             if name not in self.dataset.store.manifest.objects:
                 self._note(
                     "Objects with no mesh are drawn as axes. Convert the dataset's archive of "
@@ -172,6 +183,7 @@ class Take:
             if "object_hinge" in sample and np.isfinite(angle := sample["object_hinge"][slot]):
                 shape = dataclasses.replace(shape, vertices=mesh.posed(angle))
             contact = _contact(sample, _OBJECT_CONTACTS, slot, len(mesh.vertices))
+            contact = mesh.contact if contact is None else contact
             items.append(Item(label, shape, pose, mesh, slot == 0, contact))
         return items
 

@@ -188,10 +188,17 @@ _OTHER_SKELETONS = (
     array("native_2d_valid", "bool", ("figure", "native_joint"), "This joint has a pixel."),
     array("native_joints_2d", "float64", ("figure", "native_joint", "uv"), "Their pixels, which "
           "may leave the image.", "px", "image", "native_2d_valid"),
+    array("detection_valid", "bool", ("figure", "detected_joint"), "A detector found this joint."),
+    array("detections_2d", "float64", ("figure", "detected_joint", "uv"), "The source's OpenPose "
+          "detections. They are not labels.", "px", "image", "detection_valid"),
+    array("detection_score", "float64", ("figure", "detected_joint"), "The detector's confidence.",
+          valid="detection_valid"),
     array("smpl_valid", "bool", ("figure",), "The body has SMPL parameters."),
     array("smpl_pose", "float64", ("figure", "smpl_angle"), "Body pose: 23 axis-angles.",
           "rad", "parent joint", "smpl_valid"),
     array("smpl_betas", "float64", ("figure", "beta"), "Body shape.", valid="smpl_valid"),
+    array("smpl_gender", "uint8", ("figure",), "The SMPL model that the parameters belong to.",
+          categories=("unknown", "female", "male", "neutral")),
     array("smpl_root", "float64", ("figure", "xyz"), "Axis-angle of the body's turn about its "
           "pelvis.", "rad", "camera", "smpl_valid"),
     array("camera_from_body", "float64", ("figure", *_MATRIX), "Places the model's "

@@ -12,6 +12,8 @@ class Skeleton(msgspec.Struct, frozen=True):
 
 
 FINGERS = ("thumb", "index", "middle", "ring", "little")
+# The 21 joints, as places among MANO's 16 and then the five tips.
+OPENPOSE_ORDER = (0, 13, 14, 15, 16, 1, 2, 3, 17, 4, 5, 6, 18, 10, 11, 12, 19, 7, 8, 9, 20)
 
 OPENPOSE_HAND = Skeleton(
     name="openpose_hand",

@@ -117,13 +117,13 @@ def make_store(folder, keys=KEYS, images=True):
 
 
 @contextmanager
-def installed():
+def installed(entry_point=f"toy = {__name__}:Toy"):
     """Put a distribution that offers the converter on the path."""
     with TemporaryDirectory() as site, mock.patch.object(sys, "path", [*sys.path, site]):
         info = Path(site) / "toy_hands-1.0.dist-info"
         info.mkdir()
         (info / "METADATA").write_text("Metadata-Version: 2.1\nName: toy-hands\nVersion: 1.0\n")
-        (info / "entry_points.txt").write_text(f"[hgn.converters]\ntoy = {__name__}:Toy\n")
+        (info / "entry_points.txt").write_text(f"[hgn.converters]\n{entry_point}\n")
         plugins._installed.cache_clear()
         try:
             yield

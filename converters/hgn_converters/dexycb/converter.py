@@ -15,6 +15,7 @@ from hgn_converters.interface import (
     CONTEXT,
     LABELS,
     MESH,
+    About,
     Claim,
     Converter,
     ImageKind,
@@ -78,6 +79,11 @@ _MESH_FILES = {
 
 
 class DexYCB(Converter):
+    about = About(
+        "https://dex-ycb.github.io",
+        "dex-ycb-20210415.tar.gz, or the subjects' archives with calibration and models",
+        "one clip's colour, depth and labels",
+    )
     label_fields = standard_fields(
         "key subject sequence camera frame date object_id object_name depth_scale intrinsics "
         "camera_from_world camera_from_table hand_side hand_valid joints_3d joints_2d mano_valid "

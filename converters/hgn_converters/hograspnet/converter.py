@@ -8,7 +8,15 @@ import msgspec
 from hgn_converters.decoding.wavefront import read_textured_obj
 from hgn_converters.hograspnet import facts, labels, names, splits
 from hgn_converters.hograspnet.subjects import read_subject_table
-from hgn_converters.interface import Claim, Converter, ImageKind, Labels, Row, standard_fields
+from hgn_converters.interface import (
+    About,
+    Claim,
+    Converter,
+    ImageKind,
+    Labels,
+    Row,
+    standard_fields,
+)
 from hgn_schemas.dataset import DatasetInfo, HandModel, Stream
 from hograspnet_io.splits.assignment import Codes
 from hograspnet_io.store.meshes import Mesh
@@ -62,6 +70,11 @@ _EDITIONS = {info.edition: info for info in (_SYNTHETIC, _CAPSULES)}
 
 
 class HOGraspNet(Converter):
+    about = About(
+        "https://github.com/kaist-uvr-lab/HOGraspNet",
+        "Each subject's label, crop, mask and full-frame zips; the object models and subject table",
+        "the calibrations, the subject table and one subject's index; no annotation or image",
+    )
     label_fields = standard_fields(
         "key subject sequence camera frame date trial grasp_id object_id object_name depth_scale "
         "calibration_error intrinsics camera_from_world hand_side hand_valid joints_3d joints_2d "

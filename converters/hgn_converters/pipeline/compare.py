@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,7 +68,7 @@ def compare_with_sources(
         )
         inventory.add([Source.at(each, None) for each in listed_locations(locations)])
         unreadable = [survey.fault for survey in inventory.surveys if survey.fault]
-        shared = plan_part(inventory.supply(SHARED), workers)
+        shared = plan_part(converter, inventory.supply(SHARED), workers)
         context = stored_context(store.files, store.manifest)
         supplied, damaged = supplied_context(converter, shared, {}, replace=True)
         for key in sorted(supplied.keys() & context.keys()):
@@ -82,7 +82,7 @@ def compare_with_sources(
         with progress.stage("Comparing", sum(sizes.values())) as stage:
             for name, size in sizes.items():
                 part = _StoredPart(store.files, store.manifest.fields, entries[name])
-                plan = plan_part(inventory.supply(name), workers)
+                plan = plan_part(converter, inventory.supply(name), workers)
                 for result in _compare_part(converter, part, plan, context, workers):
                     found.faults.extend(result.faults)
                     found.compared.update(result.compared)
@@ -237,12 +237,10 @@ def _compare_meshes(
             )
 
 
-def _equal(first: object, second: object) -> bool:
-    return (
-        np.array_equal(first, second, equal_nan=True)
-        if isinstance(first, np.ndarray)
-        else first == second
-    )  # type: ignore[arg-type]
+def _equal(first: Any, second: Any) -> bool:
+    if isinstance(first, np.ndarray) and second is not None:
+        return np.array_equal(first, second.astype(first.dtype), equal_nan=True)
+    return type(first) is type(second) and bool(first == second)
 
 
 def _differs(name: str) -> str:

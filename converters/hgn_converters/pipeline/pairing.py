@@ -8,7 +8,6 @@ from hgn_converters.pipeline.columns import Columns
 from hgn_converters.pipeline.job import Job
 from hgn_converters.pipeline.plan import Plan
 from hgn_converters.pipeline.rows import RowPool
-from hgn_converters.takes import TakeConverter
 from hgn_schemas.manifest import Fault, ImageColumn
 
 UNLABELLED = "without labels"
@@ -41,7 +40,7 @@ def pairing_faults(
                 yield members[key].fault(plan.origins, "its label file is missing")
         elif orphans:
             plan.passed_over[UNLABELLED] += len(orphans)
-        lacking = [] if isinstance(converter, TakeConverter) else sorted(covered - members.keys())
+        lacking = sorted(covered - members.keys()) if converter.pictures_every_row else []
         if lacking := lacking and sorted(set(lacking) - keys_having(job, kind, old)):
             # Where a cut cannot be placed, the source had no way to make it either.
             placed = pool.frames(lacking)[f"{stream}_x"].is_valid().to_pylist()
@@ -61,7 +60,7 @@ def delivery_notes(job: Job, part: str, plan: Plan, takes: Set[str]) -> Iterator
         for kind in converter.kinds_of_archive(source.name):
             if not plan.supplied[kind] and job.selection.wants_kind(converter, kind):
                 yield f"{source.name} has no {kind} files, so their field is missing"
-    if plan.passed_over[UNLABELLED] and not isinstance(converter, TakeConverter):
+    if plan.passed_over[UNLABELLED] and converter.pictures_every_row:
         pictured = {
             converter.take_of(key) for kind in converter.image_kinds for key in plan.supplied[kind]
         }

@@ -88,7 +88,7 @@ class _PartBuild:
         self, job: Job, name: str, base: PartReader | None, supply: Supply, writer: ColumnWriter
     ) -> None:
         self._job, self._name, self._writer = job, name, writer
-        self._plan = plan_part(supply, job.workers)
+        self._plan = plan_part(job.converter, supply, job.workers)
         self._faults = list(self._plan.faults)
         self._checksums: Checksums = defaultdict(dict)
         self._drafts: Columns = Columns([], {})
@@ -114,7 +114,10 @@ class _PartBuild:
         if not job.replace:
             refuse_changes(plan, self._records, job.workers)
         staged = self._stage_labels()
-        pool = RowPool(job.converter, base, staged, self._renews_rows())
+        if not (renews := self._renews_rows()):
+            for each in staged:
+                each.batch.labels.notes.clear()
+        pool = RowPool(job.converter, base, staged, renews)
         if isinstance(job.converter, TakeConverter):
             self._faults += link_images(job.converter, plan, pool.positions, job.workers)
             if not job.replace:
@@ -292,7 +295,7 @@ class _PartBuild:
             notes.update(each.batch.labels.notes)
         for note in delivery_notes(job, self._name, self._plan, takes):
             notes[note] = len(keys)
-        if isinstance(job.converter, TakeConverter):
+        if not job.converter.pictures_every_row:
             notes = with_image_gaps(notes, images, len(keys))
         lacking = job.context_digest * any(each.batch.labels.lacks_context for each in staged)
         return Part(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from hgn_converters.interface import Converter
 from hgn_converters.pipeline.inventory import Supply
 from hgn_converters.pipeline.members import Member, Origins, Records, read_members
 from hgn_schemas.manifest import Fault
@@ -25,8 +26,8 @@ class Plan:
     videos: set[str] = field(default_factory=set)
 
 
-def plan_part(supply: Supply, workers: Workers) -> Plan:
-    """Settle duplicates. The same file in two sources is harmless; any other repeat is a fault."""
+def plan_part(converter: Converter, supply: Supply, workers: Workers) -> Plan:
+    """Settle duplicates. The same file twice is harmless, if the dataset or two sources have it."""
     plan = Plan(supply.origins)
     repeats = []
     texts: dict[str, str] = {}
@@ -37,11 +38,10 @@ def plan_part(supply: Supply, workers: Workers) -> Plan:
         first = plan.supplied[member.kind].setdefault(member.key, member)
         if first is not member:
             repeats.append((first, member))
-    across = [member for pair in repeats if pair[0].origin != pair[1].origin for member in pair]
-    _learn_checksums(plan.origins, across, workers)
+    _learn_checksums(plan.origins, [member for pair in repeats for member in pair], workers)
     for first, second in repeats:
         other = f"{plan.origins[first.origin].name}: {first.entry.path}"
-        if first.origin == second.origin:
+        if first.origin == second.origin and not converter.repeats_files:
             plan.faults.append(second.fault(plan.origins, f"it is a duplicate of {other}"))
         elif (first.entry.size, first.entry.crc32) != (second.entry.size, second.entry.crc32):
             plan.faults.append(

@@ -123,7 +123,7 @@ class Run:
         present = partial(recognition.record_of, before, self.selection)
         inventory.add(sources, lambda source: not self.replace and bool(present(source)))
 
-        shared = plan_part(inventory.supply(SHARED), self.workers)
+        shared = plan_part(converter, inventory.supply(SHARED), self.workers)
         stored = stored_context(writer.files, before, self.replace)
         supplied, faults = supplied_context(converter, shared, stored, self.replace)
         faults += shared.faults

@@ -114,8 +114,10 @@ class Surveyor:
                     continue
                 reason = NOT_ASKED_FOR
                 if not claims:
-                    self._refuse_other_formats(source, path, entry)
                     reason = "not used by this format"
+                    # Another dataset has many files, and asking every format of each is slow.
+                    if (seen := survey.passed_over[reason]) < _NAMES_CHECKED or not seen % 31:
+                        self._refuse_other_formats(source, path, entry)
                     if len(strangers) < _NAMES_CHECKED and not reader:
                         strangers.append(entry)
                 survey.passed_over[reason] += 1

@@ -57,11 +57,8 @@ class TakeTask:
         try:
             with as_damage():
                 for rows in filter(lambda each: each.keys, self.converter.read_take(take)):
-                    info = self.converter.describe(rows.edition)
-                    labels, blamed = (
-                        completed(rows, self.converter.label_fields, info),
-                        files[take.latest],
-                    )
+                    info, blamed = self.converter.describe(rows.edition), files[take.latest]
+                    labels = completed(rows, self.converter.label_fields, info)
                     check(labels)
                     faults += (blamed.fault(self.origins, c, k) for k, c in labels.faults.items())
                     for block in sound_blocks(labels, _BLOCK_ROWS):

@@ -27,7 +27,7 @@ def check(labels: Labels) -> None:
     keys, arrays = labels.columns["key"], labels.arrays
     with np.errstate(invalid="ignore", divide="ignore"):
         for name, values in arrays.items():
-            if values.shape[-2:] == (4, 4):
+            if values.shape[1:][-2:] == (4, 4):
                 odd = (abs(values[..., 3, :] - (0, 0, 0, 1)) > 1e-6).any(axis=-1)
                 odd |= abs(np.linalg.det(values[..., :3, :3]) - 1) > 0.2
                 for row in np.flatnonzero(odd.reshape(len(keys), -1).any(axis=1)).tolist():
@@ -60,9 +60,7 @@ def _of_hands(arrays: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
     palm = bones[:, 8]
     yield "the hand's size is impossible, so the unit is wrong", _outside(palm, _PALM_M)
     across = np.linalg.norm(joints[:, 9::4] - joints[:, 5:6], axis=-1)
-    is_jumbled = (np.diff(across) < 0).any(axis=1) | (bones[:, 4:] > 1.3 * palm[:, None]).any(
-        axis=1
-    )
+    is_jumbled = (np.diff(across) < 0).any(axis=1) | (bones.max(axis=1) > 1.3 * palm)
     yield "the joints are not in the format's order", is_jumbled
     for side, sign in (_LEFT, -1), (_RIGHT, 1):
         name = FIELDS["hand_side"].categories[side]

@@ -11,6 +11,8 @@ from hgn_converters.takes.take import ROLE_MARK, Take
 from hgn_schemas.dataset import DatasetInfo
 from hograspnet_io.splits.assignment import Codes
 
+_TABLE_BYTES = 64 << 20
+
 
 class Rule:
     """Claims the files whose path ends with a pattern, in any letter case.
@@ -46,6 +48,7 @@ class TakeConverter(Converter):
     info: DatasetInfo
     rules: ClassVar[Sequence[Rule]]
     part_noun = "part"
+    pictures_every_row = False
 
     @abstractmethod
     def read_take(self, take: Take) -> Iterable[Rows]:
@@ -69,9 +72,7 @@ class TakeConverter(Converter):
         return next(iter(self.claims(path)), None)
 
     def size_limit(self, kind: str) -> int:
-        return self.size_limits.get(kind) or (
-            64 << 20 if kind == LABELS else super().size_limit(kind)
-        )
+        return max(super().size_limit(kind), _TABLE_BYTES * (kind == LABELS))
 
     def read_labels(self, files: Iterable[tuple[str, bytes]], context: Mapping[str, Any]) -> Labels:
         raise TypeError("The pipeline calls read_take.")

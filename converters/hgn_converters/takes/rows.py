@@ -69,7 +69,7 @@ def completed(rows: Rows, fields: Sequence[Field], info: DatasetInfo) -> Labels:
     labels = Labels(columns={"key": list(rows.keys)}, editions={rows.edition})
     values = dict(rows.values)
     if "object_names" in values:
-        values |= _numbered(values.pop("object_names"), count, info, labels.objects)
+        values = _numbered(values.pop("object_names"), count, info, labels.objects) | values
         if "object_id" not in by_name:
             del values["object_id"]
     if undeclared := values.keys() - by_name.keys():
@@ -151,10 +151,8 @@ def _as_array(field: Field, values: Any, count: int) -> Array:
 def _add_followers(arrays: dict[str, Array]) -> None:
     for name, pixels in _PIXELS_OF.items():
         if {name, "intrinsics"} <= arrays.keys() and pixels not in arrays:
-            points = arrays[name]
-            if "distortion" in arrays:
-                points = geometry.distorted(points, arrays["distortion"][:, None, None])
-            arrays[pixels] = geometry.project(arrays["intrinsics"][:, None], points)
+            lenses = arrays["intrinsics"], arrays.get("distortion")
+            arrays[pixels] = geometry.pixels_of(arrays[name], *lenses)
     if (placed := arrays.get("camera_from_hand")) is not None:
         turns = geometry.nearest_rotation(placed[..., :3, :3])
         arrays.setdefault("mano_root", geometry.axis_angle_from_rotation(turns))
@@ -169,7 +167,7 @@ def _mark_missing(labels: Labels, fields: Mapping[str, Field]) -> None:
         values = arrays[field.name]
         depth = len(fields[field.valid].dims) if field.valid else 0
         finite = np.isfinite(values).reshape(*values.shape[: depth + 1], -1)
-        whole = finite.all(axis=-1)
+        whole = np.asarray(finite.all(axis=-1))
         if not field.valid:
             broken = ~whole
         else:

@@ -1,7 +1,7 @@
 """One take's label files, read on demand, with each fault laid at its file's door."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -43,7 +43,7 @@ class Take:
     def __init__(
         self,
         name: str,
-        roles: Collection[str],
+        roles: Set[str],
         fetch: Fetch,
         context: Mapping[str, Any],
         omitted: Collection[str] = (),
@@ -54,6 +54,9 @@ class Take:
         self.notes: Counter[str] = Counter()
         self.lacks_context = False
         self._fetch, self._omitted = fetch, omitted
+        self._by_folder: dict[str, list[str]] = {}
+        for folder, _, number in (role.rpartition("/") for role in roles):
+            self._by_folder.setdefault(folder, []).append(number)
 
     def wants(self, field: str) -> bool:
         return field not in self._omitted
@@ -81,8 +84,7 @@ class Take:
 
     def numbers(self, folder: str) -> list[int]:
         """List the n of every role `folder/n`."""
-        split = (role.rpartition("/") for role in self.roles)
-        return sorted(int(number) for head, _, number in split if head == folder)
+        return sorted(map(int, self._by_folder.get(folder, ())))
 
     def each(
         self, folder: str, parse: Parser[Parsed], numbers: Collection[int] | None = None
