@@ -68,6 +68,7 @@ class Arctic(TakeConverter):
     about = About(
         "https://arctic.is.tue.mpg.de",
         "raw_seqs.zip, meta.zip, and images_zips/sNN/*.zip",
+        checked="the hands of all 301 sequences, the objects of 277, and meta, but no image",
         left_out="The test subject s03, which has no labels; the cropped images, whose cameras "
         "are not in raw_seqs; textures, which belong to other meshes.",
     )

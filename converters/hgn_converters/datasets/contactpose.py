@@ -8,7 +8,7 @@ import numpy as np
 from hgn_converters.datasets.common import DEPTH, RGB, carved_protocol, known
 from hgn_converters.decoding.ply import read_ply
 from hgn_converters.decoding.values import numbers, read_json
-from hgn_converters.interface import LABELS, MESH, About
+from hgn_converters.interface import LABELS, MESH, About, Images, Row, Size
 from hgn_converters.takes import Rows, Rule, Take, TakeConverter, declared
 from hgn_schemas.dataset import DatasetInfo, HandModel, Stream
 from hgn_schemas.fields import column
@@ -30,7 +30,7 @@ _OBJECTS = (
     "headphones knife light_bulb mouse mug pan ps_controller scissors stapler toothbrush "
     "toothpaste utah_teapot water_bottle wine_glass"
 ).split()
-# One stray grasp is of an object named train. An inner zip adds a folder of its own name to the path.
+# One stray grasp is of an object named train. An inner zip adds its own name to the path.
 _NAME = rf"(?P<name>{'|'.join(_OBJECTS)}|train)"
 _GRASP = rf"full(?P<p>\d\d?)_(?P<intent>use|handoff)/([^/]+/)?{_NAME}"
 _TAKE, _PART = "full{p}_{intent}/{name}", "full{p}"
@@ -48,8 +48,9 @@ _COMPONENTS = 15
 class ContactPose(TakeConverter):
     about = About(
         "https://github.com/facebookresearch/ContactPose",
-        "grasps.zip, the contact maps, the object models and the images or videos, in the "
-        "toolkit's folders",
+        "grasps.zip, the contact maps, 3Dmodels.zip, and fullP_INTENT/OBJECT_images.zip of images "
+        "or videos; or the folders that the toolkit unpacks them into",
+        checked="one grasp's annotations, and the index of all grasps",
         left_out=f"MANO fits of other sizes than {_COMPONENTS} components; markers; palm prints.",
     )
     info = DatasetInfo(
@@ -84,7 +85,10 @@ class ContactPose(TakeConverter):
         "hand_side joints_3d mano_pca mano_betas mano_root camera_from_model camera_from_object",
         column("pose_optimised", "bool", (), "The object's pose was refined for this frame."),
     )
-    image_kinds: ClassVar = {"rgb": RGB, "depth": DEPTH}
+    image_kinds: ClassVar = {
+        "rgb": RGB._replace(needs=("camera",)),
+        "depth": DEPTH._replace(needs=("camera",)),
+    }
     rules = (
         Rule(rf"{_GRASP}/annotations\.json", LABELS, _TAKE + "#annotations", _PART),
         Rule(rf"{_GRASP}/mano_fits_{_COMPONENTS}\.json", LABELS, _TAKE + "#mano", _PART),
@@ -146,6 +150,11 @@ class ContactPose(TakeConverter):
                 camera_from_object=placed,
                 **mano,
             )
+
+    def read_images(self, kind: str, data: bytes, size: Size, row: Row) -> Images:
+        """An image that is not turned as its camera is would not fit the labels."""
+        size = (960, 540) if row["camera"] == "kinect2_middle" else (540, 960)
+        return super().read_images(kind, data, size, row)
 
     def read_mesh(self, name: str, files: Mapping[str, bytes]) -> Mesh:
         if "model" in files:

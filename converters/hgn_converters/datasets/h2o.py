@@ -64,11 +64,12 @@ class H2O(TakeConverter):
         "https://h2odataset.ethz.ch",
         "subjectN_v1_1.tar.gz, whole or as .parta* pieces, or its _ego or _pose form; object.zip; "
         "label_split.zip",
+        checked="the six split lists only",
         left_out="rgb256, which are smaller copies.",
     )
     info = DatasetInfo(
         title="H2O",
-        licence="By registration with the authors; no redistribution",
+        licence="None stated; the download needs an account",
         redistributable=False,
         citation="Kwon et al., H2O: Two Hands Manipulating Objects for First Person Interaction "
         "Recognition, ICCV 2021",
@@ -181,7 +182,10 @@ class H2O(TakeConverter):
         )
 
     def read_mesh(self, name: str, files: Mapping[str, bytes]) -> Mesh:
-        return read_textured_obj(name, files, metres_per_unit=1)
+        mesh = read_textured_obj(name, files, metres_per_unit=1)
+        if np.ptp(mesh.vertices, axis=0).max() > 1:
+            raise DamagedMemberError("the object is over a metre long, so the unit is wrong")
+        return mesh
 
 
 def _line(what: str, data: bytes) -> Array:

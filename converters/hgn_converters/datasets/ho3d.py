@@ -101,7 +101,7 @@ class HO3D(TakeConverter):
             "contact": "1 within 4 mm of the object, and else 0.",
             "hand_mask": "Rendered from the labels at a lower resolution, and enlarged.",
             "object_mask": "Rendered from the labels at a lower resolution, and enlarged.",
-            "camera_from_world": "The world is the rig's frame, or else the only camera.",
+            "camera_from_world": "In v3. The world is the rig's frame, or else the only camera.",
         },
         objects={int(name[:3]): name for name in _OBJECTS},
         streams=(Stream("full", _SIZE),),
@@ -172,7 +172,7 @@ class HO3D(TakeConverter):
         order, released = _released(take) if side == "evaluation" else (take.context.get(side), {})
         take.lacks_context = order is None
         places = {folder: _rig_and_camera(folder) for folder in folders}
-        worlds = _worlds(take, places)
+        worlds = _worlds(take, places) if edition == "v3" else {}
         for folder, (rig, camera) in places.items():
             metas = take.each(folder, _meta)
             values = _labels(take, metas)

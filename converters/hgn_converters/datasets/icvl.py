@@ -3,7 +3,9 @@
 import codecs
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -24,8 +26,8 @@ _LENS = pinhole(240.99, 240.96, 160, 120)
 _BACKGROUND_MM = 32001
 _VAL_SESSION = "201406191044"
 _FIRST_INDEX = {"test_seq_1": 0, "test_seq_2": 702}
-# A rotated copy's path starts with its angle.
-_PATH = re.compile(rb"(\S+[/\\])?(\d{12}|test_seq_[12])[/\\]image_(\d+)\.png")
+_ORIGINAL = re.compile(rb"(\d{12}|test_seq_[12])[/\\]image_(-?\d+)\.png")
+_ROTATED = re.compile(rb"\S+[/\\]\S+[/\\]\S+\.png")
 _FINGERS = " ".join(f"{f}_root:palm {f}_mid:{f}_root {f}_tip:{f}_mid" for f in FINGERS)
 
 
@@ -33,7 +35,7 @@ class ICVL(TakeConverter):
     about = About(
         "https://labicvl.github.io/hand.html",
         "The Training and Testing folders",
-        checked="both test label files and one depth image",
+        checked="both test label files, the training frames' names and one depth image",
         left_out="The rotated copies of the training frames, which are not true camera views.",
     )
     info = DatasetInfo(
@@ -66,7 +68,7 @@ class ICVL(TakeConverter):
     size_limits: ClassVar = {LABELS: 512 << 20}
 
     def read_take(self, take: Take) -> Iterator[Rows]:
-        lines = take.read("labels", _lines)
+        lines = take.read("labels", partial(_lines, take.notes))
         takes, frames = [name for name, _ in lines], [n for _, n in lines]
         first = _FIRST_INDEX.get(take.name)
         codes = [VAL if name == _VAL_SESSION else TRAIN for name in takes]
@@ -87,15 +89,18 @@ class ICVL(TakeConverter):
         return {"depth": depth * (depth != _BACKGROUND_MM)}
 
 
-def _lines(data: bytes) -> dict[tuple[str, int], Array]:
-    lines = {}
+def _lines(notes: Counter[str], data: bytes) -> dict[tuple[str, int], Array]:
+    lines: dict[tuple[str, int], Array] = {}
     for number, line in enumerate(io.BytesIO(data.removeprefix(codecs.BOM_UTF8)), 1):
-        if line.isspace():
+        if line.isspace() or _ROTATED.match(line):
             continue
-        if not (path := _PATH.match(line)):
+        if not (path := _ORIGINAL.match(line)):
             raise DamagedMemberError(f"line {number:,} does not start with an image's path")
-        if not path[1]:
-            lines[path[2].decode(), int(path[3])] = text_numbers(line[path.end() :], 1, 16, 3)
+        # The published training list has one image_-001.png, and two frames twice.
+        if (frame := (path[1].decode(), int(path[2]))) in lines or frame[1] < 0:
+            notes["a line that repeats a frame, or has a negative number, is left out"] += 1
+        else:
+            lines[frame] = text_numbers(line[path.end() :], 1, 16, 3)
     if not lines:
         raise DamagedMemberError("it labels no unrotated frame")
     return lines

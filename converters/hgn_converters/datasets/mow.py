@@ -34,6 +34,7 @@ class MOW(TakeConverter):
     about = About(
         "https://github.com/ZheC/MOW",
         "mow.zip and poses.json, together",
+        checked="all 512 annotations, and one image with its mesh",
         left_out="Annotations whose image is absent, for the camera follows from its size.",
     )
     info = DatasetInfo(

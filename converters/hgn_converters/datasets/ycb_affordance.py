@@ -53,6 +53,7 @@ class YcbAffordance(TakeConverter):
     about = About(
         "https://github.com/enriccorona/YCB_Affordance",
         "Its data folder and models; for the scenes also YCB_Affordance_grasps and YCB-Video",
+        checked="all 367 designed grasps and the split lists, but no scene",
         left_out="The simulator's own pose and angles; YCB-Video's depth and masks.",
     )
     info = DatasetInfo(
