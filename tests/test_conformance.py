@@ -1,10 +1,8 @@
 """What every converter must do, on downloads that are built from each format's description."""
 
 import os
-import pkgutil
 import shutil
 from functools import cache
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -15,25 +13,18 @@ from hgn_converters import convert
 from hgn_converters.pipeline.detect import installed_converters
 from hograspnet_io import HgnError
 from hograspnet_io.hub import export
-from support import formats
 from support.command import hgn
-from support.formats import npy, pickled
+from support.formats import builds, npy, pickled
 
-BUILDS = {
-    name: build
-    for found in pkgutil.iter_modules(formats.__path__)
-    for module in [import_module(f"{formats.__name__}.{found.name}")]
-    for name, build in (getattr(module, "BUILDS", None) or {found.name: module.build}).items()
-}
 TOLERANCE = {"px": 0.01, "": 1e-5}
 
 
 @cache
 def built(name):
-    return BUILDS[name]()
+    return builds()[name]()
 
 
-@pytest.fixture(scope="module", params=sorted(BUILDS))
+@pytest.fixture(scope="module", params=sorted(builds()))
 def case(request, tmp_path_factory):
     folder, download = tmp_path_factory.mktemp(request.param), built(request.param)
     convert(download.packed(folder / "download"), folder / "store", workers=1)
@@ -58,7 +49,7 @@ def content(store):
 
 
 def test_every_converter_has_a_case():
-    assert {built(name).format for name in BUILDS} == installed_converters().keys()
+    assert {built(name).format for name in builds()} == installed_converters().keys()
 
 
 def test_the_truth_comes_back(case):

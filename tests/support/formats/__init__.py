@@ -6,6 +6,9 @@ of rows and images grows in proportion to `size`.
 
 import io
 import pickle
+import pkgutil
+from functools import cache
+from importlib import import_module
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -61,6 +64,17 @@ class Download:
 
     def member(self, path):
         return next(files[path] for files in self.archives.values() if path in files)
+
+
+@cache
+def builds():
+    """Return every module's builders by name."""
+    return {
+        name: build
+        for found in pkgutil.iter_modules(__path__)
+        for module in [import_module(f"{__name__}.{found.name}")]
+        for name, build in (getattr(module, "BUILDS", None) or {found.name: module.build}).items()
+    }
 
 
 class Hand(NamedTuple):
