@@ -31,6 +31,6 @@ $(VENV)/has-hgn: pyproject.toml | $(BIN)/python
 
 # Tests need no GPU, and a CUDA build of PyTorch takes gigabytes.
 $(VENV)/has-dev: pyproject.toml | $(BIN)/python
-	$(PIP) torch==2.13.0+cpu 2>/dev/null || echo "pip found no CPU build of PyTorch; taking its default one."
+	$(PIP) torch==2.16.0+cpu 2>/dev/null || echo "pip found no CPU build of PyTorch; taking its default one."
 	$(PIP) --editable '.[dev]'
 	touch $@ $(VENV)/has-hgn

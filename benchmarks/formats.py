@@ -21,7 +21,6 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 import simplejpeg
-from inputs import SAMPLES
 from isal import isal_zlib
 from PIL import Image
 from scipy.io import loadmat
@@ -31,6 +30,7 @@ from hgn_converters.decoding.video import count_frames, jpeg_frames
 from hgn_converters.interface import Converter
 from hgn_converters.pipeline.detect import converter_named
 from hograspnet_io.store.image_codecs import encode_raster
+from inputs import SAMPLES
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.formats import Download, builds
@@ -57,7 +57,9 @@ DECODERS: dict[str, Callable[[bytes], object]] = {
     "json": json.loads,
     "mat": lambda data: loadmat(io.BytesIO(data)),
     "cdf": lambda data: read_cdf(data, "Pose"),
-    "txt": lambda data: [float(word) for word in data.split() if word[-1:].isdigit() and b"/" not in word],
+    "txt": lambda data: [
+        float(word) for word in data.split() if word[-1:].isdigit() and b"/" not in word
+    ],
 }
 DECODERS |= {"jpeg": DECODERS["jpg"], "pickle": DECODERS["pkl"]}
 
@@ -102,7 +104,9 @@ def members(prefix: str, files: dict[str, bytes]) -> Iterator[tuple[str, bytes]]
     for path, data in files.items():
         if path.endswith(".zip"):
             inner = zipfile.ZipFile(io.BytesIO(data))
-            yield from members(f"{prefix}/{path[:-4]}", {n: inner.read(n) for n in inner.namelist()})
+            yield from members(
+                f"{prefix}/{path[:-4]}", {n: inner.read(n) for n in inner.namelist()}
+            )
         else:
             yield f"{prefix}/{path}", data
 
@@ -114,12 +118,14 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def bare_seconds(download: Download, converter: Converter) -> float:
-    """Inflate, decode with the usual library, and encode. A file that repeats is timed three times."""
+    """Inflate, decode with the usual library, and encode. Equal files are timed three times."""
     counts: Counter[tuple[bytes, str, str | None, bool]] = Counter()
     for archive, files in download.archives.items():
         for path, data in members("/" + archive.partition(".")[0], files):
             if converter.claims(path):
-                counts[data, path.rpartition(".")[2], image_kind(converter, path), bool(archive)] += 1
+                counts[
+                    data, path.rpartition(".")[2], image_kind(converter, path), bool(archive)
+                ] += 1
     total = 0.0
     for (data, suffix, kind, is_packed), count in counts.items():
         steps = [(isal_zlib.decompress, zlib.compress(data))] * is_packed
@@ -152,7 +158,9 @@ def measure(name: str, build: Callable[[int], Download]) -> None:
         for scale in 1, 10:
             download = sized(size * scale)
             paths = warm, download.packed(Path(folder, f"in{scale}")), Path(folder, f"out{scale}")
-            done = subprocess.run([sys.executable, "-c", TIMED, *paths], stdout=subprocess.PIPE, check=True)
+            done = subprocess.run(
+                [sys.executable, "-c", TIMED, *paths], stdout=subprocess.PIPE, check=True
+            )
             rows, ours, peak = map(float, done.stdout.split())
             peaks.append(f"{peak:.0f}")
     bare = bare_seconds(download, converter)

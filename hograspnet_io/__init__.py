@@ -6,14 +6,14 @@ train = hgn.open("store").split("s0", "train").select("rgb", "joints_3d")
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hograspnet_io.errors import CorruptStoreError, HgnError
 from hograspnet_io.locations import Location
 from hograspnet_io.remote.faults import RemoteError
-
-if TYPE_CHECKING:
-    from hograspnet_io.dataset import Dataset
+lazy from hograspnet_io.dataset import Dataset
+lazy from hograspnet_io.store.files import StoreFiles
+lazy from hograspnet_io.store.reader import Store
 
 __all__ = ["CorruptStoreError", "Dataset", "HgnError", "RemoteError", "open"]
 
@@ -23,24 +23,11 @@ def open(
     *,
     storage_options: Mapping[str, Any] | None = None,
     cache: Location | None = None,
-) -> "Dataset":
+) -> Dataset:
     """Open a store from a path or an fsspec URL. Only the manifest is read.
 
     Args:
         storage_options: for the URL's file system, such as credentials.
         cache: a local folder that keeps what is read from a URL. A local store ignores it.
     """
-    from hograspnet_io.dataset import Dataset
-    from hograspnet_io.store.files import StoreFiles
-    from hograspnet_io.store.reader import Store
-
     return Dataset.of(Store(StoreFiles(location, storage_options, cache)))
-
-
-# Late, so that the command line starts without NumPy and Arrow.
-def __getattr__(name: str) -> Any:
-    if name == "Dataset":
-        from hograspnet_io.dataset import Dataset
-
-        return Dataset
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

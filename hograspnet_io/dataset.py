@@ -5,10 +5,11 @@ import operator
 import warnings
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, Self, SupportsIndex, Unpack, overload
+from typing import Any, Self, SupportsIndex, Unpack, overload
 
 import numpy as np
 import pyarrow as pa
+lazy import xarray
 
 from hgn_schemas.dataset import DatasetInfo
 from hgn_schemas.fields import DERIVED_BY, FIELDS, Field
@@ -20,13 +21,12 @@ from hograspnet_io.splits.membership import split_mask
 from hograspnet_io.store.labels import Array, Rows
 from hograspnet_io.store.meshes import Mesh
 from hograspnet_io.store.reader import Store
-
-if TYPE_CHECKING:
-    import xarray
-
-    from hograspnet_io.loading.recipe import Options
-    from hograspnet_io.row_groups import RowGroups
-    from hograspnet_io.torch.dataset import TorchDataset
+lazy from hograspnet_io.grasping.holds import holds_of
+lazy from hograspnet_io.lazy.arrays import to_xarray
+lazy from hograspnet_io.lazy.frames import to_dask_frame
+lazy from hograspnet_io.loading.recipe import Options, Recipe
+lazy from hograspnet_io.row_groups import RowGroups, across_time, across_views
+lazy from hograspnet_io.torch.dataset import TorchDataset
 
 RowName = SupportsIndex | str
 RowNames = Iterable[RowName] | RowName | slice
@@ -133,19 +133,15 @@ class Dataset:
             raise HgnError(f"This image is cut from a larger file: use .stream({whole!r}).")
         return bytes(image.encoded.data)
 
-    def views(self) -> "RowGroups":
+    def views(self) -> RowGroups:
         """Group the cameras of each instant. `view_valid` marks those that these rows include."""
-        from hograspnet_io.row_groups import across_views
-
         return across_views(self)
 
-    def windows(self, length: int, *, step: int = 1, stride: int = 1) -> "RowGroups":
+    def windows(self, length: int, *, step: int = 1, stride: int = 1) -> RowGroups:
         """Group `length` frames of one camera, `step` apart, that are all among these rows.
 
         Within an unbroken run of frames, a window starts every `stride` frames.
         """
-        from hograspnet_io.row_groups import across_time
-
         return across_time(self, length, step, stride)
 
     def grasps(self) -> Array:
@@ -153,24 +149,18 @@ class Dataset:
 
         It needs `hgn derive STORE phase`. docs/deriving.md lists the columns.
         """
-        from hograspnet_io.grasping.holds import holds_of
-
         return holds_of(self)
 
-    def to_torch(self, crop: int | None = None, **options: Unpack["Options"]) -> "TorchDataset":
+    def to_torch(self, crop: int | None = None, **options: Unpack[Options]) -> TorchDataset:
         """Serve these rows to a `DataLoader`. `hograspnet_io.loading.recipe` has the options."""
         return torch_dataset(self, self.store_rows, crop, options)
 
-    def to_xarray(self, **options: Any) -> "xarray.Dataset":
+    def to_xarray(self, **options: Any) -> xarray.Dataset:
         """Return these rows and fields as lazy Dask arrays."""
-        from hograspnet_io.lazy.arrays import to_xarray
-
         return to_xarray(self, **options)
 
     def to_dask_frame(self) -> Any:
         """Return `frames` as a lazy Dask DataFrame."""
-        from hograspnet_io.lazy.frames import to_dask_frame
-
         return to_dask_frame(self)
 
     @property
@@ -319,11 +309,8 @@ def _unpickle(samples: Samples, bits: Array, selection: tuple[str, ...] | None) 
 
 
 def torch_dataset(
-    dataset: Dataset, rows: Rows, crop: int | None, options: "Options", valid: str = ""
-) -> "TorchDataset":
+    dataset: Dataset, rows: Rows, crop: int | None, options: Options, valid: str = ""
+) -> TorchDataset:
     if find_spec("torch") is None:
         raise HgnError("to_torch needs PyTorch. Install it, or this package's `torch` extra.")
-    from hograspnet_io.loading.recipe import Recipe
-    from hograspnet_io.torch.dataset import TorchDataset
-
     return TorchDataset.of(dataset, rows, Recipe.of(crop, options), valid)

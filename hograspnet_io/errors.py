@@ -16,7 +16,7 @@ class CorruptStoreError(HgnError):
     )
 
     @classmethod
-    def at(cls, path: str, cause: str) -> "CorruptStoreError":
+    def at(cls, path: str, cause: str) -> CorruptStoreError:
         return cls(f"{path}: {cause}{cls._REMEDY}")
 
     @property

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+lazy from hograspnet_io.remote.file_system import RemoteFileSystem
+
 Location = str | os.PathLike[str]
 
 # On the web a lone user name is often a token. Elsewhere it may be a container's name.
@@ -28,7 +30,5 @@ def resolve(location: Location, storage_options: Mapping[str, Any] | None) -> tu
     """Return a `RemoteFileSystem` and a path in it. The file system is None for a local path."""
     if not is_url(location):
         return None, local_path(location)
-    from hograspnet_io.remote.file_system import RemoteFileSystem
-
     fs = RemoteFileSystem(os.fspath(location), storage_options)
     return fs, fs.path

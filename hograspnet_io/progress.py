@@ -9,6 +9,9 @@ from typing import Any
 
 from rich.console import Console
 from rich.filesize import decimal
+lazy from rich.live import Live
+lazy from rich.progress_bar import ProgressBar
+lazy from rich.table import Table
 
 LOG_INTERVAL_S = 15.0
 
@@ -25,7 +28,7 @@ class Progress:
     @contextmanager
     def stage(
         self, title: str, total: float, unit: str = "bytes", *, minor: bool = False
-    ) -> Iterator["Stage"]:
+    ) -> Iterator[Stage]:
         """Follow one step. A `minor` one reaches a log only if it takes long."""
         stage = Stage(title, total, unit, self)
         if self._console.quiet or not self._console.is_terminal:
@@ -33,8 +36,6 @@ class Progress:
             if not minor:
                 stage.log()
             return
-        from rich.live import Live
-
         stage.logs = False
         with Live(stage, console=self._console, refresh_per_second=4, transient=True):
             yield stage
@@ -66,9 +67,6 @@ class Stage:
             self._progress.say(f"{self._title}: {self._figures()}")
 
     def __rich__(self) -> Any:
-        from rich.progress_bar import ProgressBar
-        from rich.table import Table
-
         line = Table.grid(padding=(0, 1))
         line.add_row(self._title, ProgressBar(self._total or None, self._done, 20), self._figures())
         return line

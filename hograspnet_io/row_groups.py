@@ -3,7 +3,7 @@
 import dataclasses
 import operator
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, SupportsIndex, Unpack
+from typing import Any, SupportsIndex, Unpack
 
 import numpy as np
 
@@ -13,10 +13,8 @@ from hograspnet_io.samples import Sample
 from hograspnet_io.splits.groups import Groups, group_rows
 from hograspnet_io.store.labels import Array, Rows
 from hograspnet_io.stored_images import as_objects
-
-if TYPE_CHECKING:
-    from hograspnet_io.loading.recipe import Options
-    from hograspnet_io.torch.dataset import TorchDataset
+lazy from hograspnet_io.loading.recipe import Options
+lazy from hograspnet_io.torch.dataset import TorchDataset
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +46,7 @@ class RowGroups:
         )
         return spread(batch, valid) | ({"view_valid": valid} if self.cameras else {})
 
-    def to_torch(self, crop: int | None = None, **options: Unpack["Options"]) -> "TorchDataset":
+    def to_torch(self, crop: int | None = None, **options: Unpack[Options]) -> TorchDataset:
         """As `Dataset.to_torch`. A sample's rows share one draw of the augmentation."""
         valid = "view_valid" if self.cameras else ""
         return torch_dataset(self.dataset, self.store_rows, crop, options, valid)

@@ -3,6 +3,8 @@
 import gc
 import sys
 
+lazy import pyarrow as pa
+
 
 class _NoPandas:
     def find_spec(self, name: str, path: object, target: object = None) -> None:
@@ -11,8 +13,6 @@ class _NoPandas:
 
 
 def tune_own_process() -> None:
-    import pyarrow as pa
-
     # Arrow imports pandas, if it is installed, just to ask whether a list is a Series, which
     # takes half a second. It asks once, and still imports pandas later if told to use it.
     sys.meta_path.insert(0, _NoPandas())

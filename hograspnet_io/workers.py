@@ -5,19 +5,18 @@ from concurrent.futures import BrokenExecutor
 from functools import partial
 from importlib import import_module
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
+
+lazy from dask import local
+lazy from dask.system import CPU_COUNT
+lazy from distributed import as_completed
 
 from hograspnet_io.errors import HgnError
 from hograspnet_io.processes import ProcessPool
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 def available_cores() -> int:
     """Count the cores that this process may use, which under Slurm is not the machine's."""
-    from dask.system import CPU_COUNT
-
     return int(CPU_COUNT)
 
 
@@ -61,7 +60,7 @@ class Workers:
         if self._client:
             self._client.close()
 
-    def map(
+    def map[Item, Result](
         self,
         function: Callable[[Item], Result],
         items: Sequence[Item],
@@ -79,14 +78,12 @@ class Workers:
             on_result(results[-1])
         return results
 
-    def _in_processes(
+    def _in_processes[Result](
         self,
         pool: ProcessPool,
         tasks: Sequence[Callable[[], Result]],
         on_result: Callable[[Result], None],
     ) -> list[Result]:
-        from dask import local
-
         # Dask starts equal tasks from the last name down, and callers put long ones first.
         names = (f"task-{number:09d}" for number in range(len(tasks), 0, -1))
         graph: Mapping[Any, Any] = {name: (task,) for name, task in zip(names, tasks, strict=True)}
@@ -102,11 +99,9 @@ class Workers:
             ) from None
         return list(results)
 
-    def _on_cluster(
+    def _on_cluster[Result](
         self, tasks: Sequence[Callable[[], Result]], on_result: Callable[[Result], None]
     ) -> list[Result]:
-        from distributed import as_completed
-
         futures = [self._client.submit(task, pure=False) for task in tasks]
         results = {}
         for future in as_completed(futures, loop=self._client.loop):

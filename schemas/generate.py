@@ -1,6 +1,5 @@
 """Write schemas/*.json and docs/fields.md from `hgn_schemas`: `python schemas/generate.py`."""
 
-import inspect
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -59,9 +58,6 @@ def generated_files() -> dict[str, str]:
 
 def _json_schema(kind: type) -> dict[str, Any]:
     schema = msgspec.json.schema(kind)
-    for definition in schema["$defs"].values():
-        # Python 3.13 strips a docstring's indentation, and 3.11 does not.
-        definition["description"] = inspect.cleandoc(definition["description"])
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 

@@ -119,7 +119,7 @@ def test_ranks_and_workers_share_rows_and_bytes(world_size, workers, shuffle, hu
 def test_interleaving_gives_each_row_once_in_full_batches(lengths, at_once, batch_size):
     rows = pa.table({"row": np.arange(sum(lengths))})
     files = [rows.slice(sum(lengths[:place]), length) for place, length in enumerate(lengths)]
-    blocks = (map(file.slice, range(0, 42, 7), [7] * 6) for file in files)
+    blocks = (map(file.slice, range(0, 42, 7), [7] * 6, strict=True) for file in files)
     batches = [table["row"].to_pylist() for table in interleaved(blocks, at_once, batch_size, 0)]
     assert sorted(row for batch in batches for row in batch) == list(range(sum(lengths)))
     assert all(len(batch) == batch_size for batch in batches[:-1])

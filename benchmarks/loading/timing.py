@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-Result = TypeVar("Result")
 ROUNDS = 5
 SETTINGS = {0: "one core", 2: "two workers"}
 
@@ -58,7 +57,7 @@ def medians(
     return {name: statistics.median(each[-rounds:]) for name, each in times.items()}
 
 
-def in_child(function: Callable[..., Result], *arguments: Any) -> Result:
+def in_child[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """Keep this process free of threads and mapped files, which would spoil later measures."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         return pool.submit(function, *arguments).result()

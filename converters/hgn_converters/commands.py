@@ -15,6 +15,13 @@ from hograspnet_io.cli.options import (
     require_values,
 )
 from hograspnet_io.cli.output import counted, show, show_json, show_table
+lazy from hgn_converters.catalogue import facts_of
+lazy from hgn_converters.pipeline import run
+lazy from hgn_converters.pipeline.detect import converter_named, installed_converters
+lazy from hgn_converters.pipeline.report import DamagedSourceError
+lazy from hgn_converters.synth import synthesise
+lazy from hograspnet_io.progress import Progress
+lazy from hograspnet_io.workers import available_cores
 
 
 def convert(
@@ -54,9 +61,6 @@ def convert(
 
     The same command resumes an interrupted run, and adds what is new to an existing store.
     """
-    from hgn_converters.pipeline import run
-    from hgn_converters.pipeline.report import DamagedSourceError
-
     require_values({"--subjects": subjects, "--fields": fields, "-o": [store]})
     try:
         report = run.convert(
@@ -99,10 +103,6 @@ def synth(
     quiet: QuietOption = False,
 ) -> None:
     """Write a synthetic capture in HOGraspNet's download layout."""
-    from hgn_converters.synth import synthesise
-    from hograspnet_io.progress import Progress
-    from hograspnet_io.workers import available_cores
-
     with Progress(not quiet).stage("Rendering", subjects, "subjects") as stage:
         summary = synthesise(
             folder,
@@ -125,9 +125,6 @@ def formats(
     as_json: JsonOption = False,
 ) -> None:
     """List the datasets that can be converted, or describe one."""
-    from hgn_converters.catalogue import facts_of
-    from hgn_converters.pipeline.detect import converter_named, installed_converters
-
     chosen = {name.lower(): converter_named(name.lower())} if name else installed_converters()
     found = {each: facts_of(converter) for each, converter in chosen.items()}
     if as_json:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+lazy from importlib.metadata import version as installed_version
 
 import typer
 
@@ -40,8 +41,6 @@ def build_app() -> typer.Typer:
     def root(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
         """Convert hand-object datasets into one checked, split store."""
         if version:
-            from importlib.metadata import version as installed_version
-
             print(installed_version("hograspnet-io"))
             raise typer.Exit
         if not {"-h", "--help"}.intersection(sys.argv):

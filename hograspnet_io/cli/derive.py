@@ -1,9 +1,10 @@
 """`hgn derive`."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy from rich.filesize import decimal
 
 from hograspnet_io.cli.options import (
     QuietOption,
@@ -15,11 +16,13 @@ from hograspnet_io.cli.options import (
 from hograspnet_io.cli.output import counted, show
 from hograspnet_io.errors import HgnError
 from hograspnet_io.loading.recipe import DEFAULT_PADDING, DEFAULT_ROOM, Recipe
-
-if TYPE_CHECKING:
-    from hograspnet_io.derive.crops import CacheRequest
-    from hograspnet_io.progress import Progress
-    from hograspnet_io.workers import Workers
+lazy from hgn_schemas.manifest import files_in
+lazy from hograspnet_io.derive.crops import CacheRequest, delete_crops, derive_crops
+lazy from hograspnet_io.derive.labels import delete_derived, derive_labels
+lazy from hograspnet_io.progress import Progress
+lazy from hograspnet_io.store.files import StoreFiles
+lazy from hograspnet_io.store.manifest_file import read_manifest
+lazy from hograspnet_io.workers import Workers
 
 
 class Derivable(StrEnum):
@@ -64,9 +67,6 @@ def derive(
     phase       reach, hold or release, which `grasps()` needs
     crops       a cache for training; --size to --stream are its options
     """
-    from hograspnet_io.progress import Progress
-    from hograspnet_io.workers import Workers
-
     require_values({"--fields": fields})
     if what != Derivable.crops:
         for option in ("size", "around", "padding", "room", "stream"):
@@ -79,8 +79,6 @@ def derive(
         return
     with Workers(workers, scheduler) as pool:
         if what == Derivable.crops:
-            from hograspnet_io.derive.crops import CacheRequest
-
             recipe = Recipe(size, around, padding)  # type: ignore[arg-type]
             request = CacheRequest(recipe, room, stream, comma_list(fields))
             _crops(store, request, pool, Progress(not quiet))
@@ -89,9 +87,6 @@ def derive(
 
 
 def _delete(store: str, what: Derivable) -> None:
-    from hograspnet_io.derive.crops import delete_crops
-    from hograspnet_io.derive.labels import delete_derived
-
     if what == Derivable.crops:
         delete_crops(store)
     else:
@@ -100,14 +95,7 @@ def _delete(store: str, what: Derivable) -> None:
     show(f"The store has no {gone} now. `hgn gc` frees its space.")
 
 
-def _crops(store: str, request: "CacheRequest", pool: "Workers", progress: "Progress") -> None:
-    from rich.filesize import decimal
-
-    from hgn_schemas.manifest import files_in
-    from hograspnet_io.derive.crops import derive_crops
-    from hograspnet_io.store.files import StoreFiles
-    from hograspnet_io.store.manifest_file import read_manifest
-
+def _crops(store: str, request: CacheRequest, pool: Workers, progress: Progress) -> None:
     made = derive_crops(store, request, pool, progress)
     caches = [part.crop_cache for part in read_manifest(StoreFiles(store)).parts]
     total = decimal(sum(file.size for file in files_in(caches)))
@@ -115,11 +103,7 @@ def _crops(store: str, request: "CacheRequest", pool: "Workers", progress: "Prog
     show(f"Read it with to_torch(crop={request.recipe.crop}, cache=True).")
 
 
-def _labels(
-    store: str, what: str, fields: list[str], pool: "Workers", progress: "Progress"
-) -> None:
-    from hograspnet_io.derive.labels import derive_labels
-
+def _labels(store: str, what: str, fields: list[str], pool: Workers, progress: Progress) -> None:
     outcome = derive_labels(store, what, fields, pool, progress)
     names = ", ".join(outcome.fields)
     if not outcome.made:

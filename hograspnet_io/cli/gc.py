@@ -3,9 +3,11 @@
 from typing import Annotated
 
 import typer
+lazy from rich.filesize import decimal
 
 from hograspnet_io.cli.options import StoreArgument
 from hograspnet_io.cli.output import counted, show
+lazy from hograspnet_io.store.gc import collect_garbage
 
 
 def gc(
@@ -17,10 +19,6 @@ def gc(
     An interrupted conversion then starts afresh, and a program that opened the store before its
     last change must open it again.
     """
-    from rich.filesize import decimal
-
-    from hograspnet_io.store.gc import collect_garbage
-
     garbage = collect_garbage(store, dry_run=dry_run)
     verb = "Would delete" if dry_run else "Deleted"
     show(f"{verb} {counted(garbage.files, 'file')}, {decimal(garbage.size)}.")

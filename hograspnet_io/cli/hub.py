@@ -5,6 +5,7 @@ import re
 from typing import Annotated, Any
 
 import typer
+lazy from dask.utils import parse_bytes
 
 from hograspnet_io.cli.options import (
     QuietOption,
@@ -15,6 +16,7 @@ from hograspnet_io.cli.options import (
 )
 from hograspnet_io.cli.output import show
 from hograspnet_io.errors import HgnError
+lazy from hograspnet_io import hub
 
 Where = Annotated[
     list[str] | None,
@@ -47,8 +49,6 @@ def export(
     quiet: QuietOption = False,
 ) -> None:
     """Write a store as Parquet files and a card, which `datasets` loads."""
-    from hograspnet_io import hub
-
     chosen = _chosen(where, fields, streams, personal, zarr, file_size)
     show(hub.export(store, folder, workers=workers, progress=not quiet, **chosen))
 
@@ -89,8 +89,6 @@ def publish(
     """
     # We show one bar for it all.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    from hograspnet_io import hub
-
     report = hub.publish(
         store,
         repository,
@@ -127,8 +125,6 @@ def _chosen(
 
 
 def _bytes(option: str, typed: str) -> int:
-    from dask.utils import parse_bytes
-
     if not re.fullmatch(r"\s*[0-9]{1,9}(\.[0-9]+)?\s*[kmgt](i?b)?\s*", typed, re.IGNORECASE):
         raise HgnError(f"{option} takes a size with its unit, such as 500MB or 2GB, not {typed!r}.")
     return parse_bytes(typed.strip())

@@ -3,9 +3,10 @@
 import json
 import sys
 import warnings
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy from rich.filesize import decimal
 
 from hograspnet_io.cli.options import (
     JsonOption,
@@ -16,9 +17,14 @@ from hograspnet_io.cli.options import (
 )
 from hograspnet_io.cli.output import counted, first_lines, show, show_json, show_table
 from hograspnet_io.errors import HgnError
-
-if TYPE_CHECKING:
-    from hograspnet_io.report import Findings
+lazy import hograspnet_io
+lazy from hograspnet_io.progress import Progress
+lazy from hograspnet_io.report import Findings, write_report
+lazy from hograspnet_io.report.agreement import SAMPLE_ROWS
+lazy from hograspnet_io.store.files import StoreFiles
+lazy from hograspnet_io.store.reader import Store
+lazy from hograspnet_io.summary import summarise
+lazy from hograspnet_io.workers import Workers
 
 _NOUNS = {"sequence": "take", "object_name": "object", "grasp_id": "grasp"}
 
@@ -40,10 +46,6 @@ def info(
     quiet: QuietOption = False,
 ) -> None:
     """Describe a store: its rows, fields, splits and caveats."""
-    from hograspnet_io.store.files import StoreFiles
-    from hograspnet_io.store.reader import Store
-    from hograspnet_io.summary import summarise
-
     if report is not None:
         findings = _write_report(store, report, check, seed, workers, scheduler, quiet)
         if as_json:
@@ -68,13 +70,7 @@ def _write_report(
     workers: int | None,
     scheduler: str | None,
     quiet: bool,
-) -> "Findings":
-    import hograspnet_io
-    from hograspnet_io.progress import Progress
-    from hograspnet_io.report import write_report
-    from hograspnet_io.report.agreement import SAMPLE_ROWS
-    from hograspnet_io.workers import Workers
-
+) -> Findings:
     rows: int | None = SAMPLE_ROWS
     if check == "all":
         rows = None
@@ -100,8 +96,6 @@ def _show_summary(summary: dict[str, Any]) -> None:
 
 
 def _show_overview(summary: dict[str, Any]) -> None:
-    from rich.filesize import decimal
-
     distinct = [counted(n, _NOUNS.get(name, name)) for name, n in summary["distinct"].items()]
     size = f"{decimal(summary['bytes'])} in {counted(summary['files'], 'file')}"
     rows = [

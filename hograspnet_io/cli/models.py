@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from hograspnet_io.cli.output import show, show_table
+lazy from hograspnet_io.hands import registry
 
 
 def models(
@@ -20,8 +21,6 @@ def models(
     ] = None,
 ) -> None:
     """Register your own MANO and SMPL files, or list the models."""
-    from hograspnet_io.hands import registry
-
     for path in paths or ():
         for found, place in registry.register(path, name and name.lower()).items():
             show(f"Registered {found} from {place}.")

@@ -2,16 +2,20 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from hograspnet_io.cli.options import JsonOption, StoreArgument, comma_list
 from hograspnet_io.cli.output import plain, show, show_json, show_table
 from hograspnet_io.errors import HgnError
-
-if TYPE_CHECKING:
-    from hograspnet_io.store.reader import Store
+lazy from hograspnet_io.splits import custom
+lazy from hograspnet_io.splits.key_lists import from_key_lists
+lazy from hograspnet_io.splits.membership import require_available
+lazy from hograspnet_io.splits.report import report, shared_with_test
+lazy from hograspnet_io.store.files import StoreFiles
+lazy from hograspnet_io.store.reader import Store
+lazy from hograspnet_io.store.writer import StoreWriter
 
 
 def split(
@@ -57,12 +61,6 @@ def split(
     ] = False,
 ) -> None:
     """Show the protocols' counts and overlaps, or define a new one."""
-    from hograspnet_io.splits import custom
-    from hograspnet_io.splits.key_lists import from_key_lists
-    from hograspnet_io.store.files import StoreFiles
-    from hograspnet_io.store.reader import Store
-    from hograspnet_io.store.writer import StoreWriter
-
     names = protocols or []
     ways = sum(way is not None for way in (hold_out, folds, ratios, keys or None))
     if bool(comma_list(test)) != (hold_out is not None) or (val and not test):
@@ -100,10 +98,7 @@ def _numbers(text: str) -> list[float]:
         raise HgnError(f"--ratios takes numbers, such as 80,10,10, not {text!r}.") from None
 
 
-def _show_protocols(store: "Store", names: Sequence[str], as_json: bool) -> None:
-    from hograspnet_io.splits.membership import require_available
-    from hograspnet_io.splits.report import report, shared_with_test
-
+def _show_protocols(store: Store, names: Sequence[str], as_json: bool) -> None:
     reports = [report(store, name) for name in names or store.manifest.splits]
     for each in reports if names else ():
         require_available(each.protocol)

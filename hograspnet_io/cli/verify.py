@@ -7,6 +7,12 @@ import typer
 from hograspnet_io.cli.options import QuietOption, StoreArgument, WorkersOption
 from hograspnet_io.cli.output import counted, first_lines, show
 from hograspnet_io.errors import HgnError
+lazy from hograspnet_io.plugins import load_plugins
+lazy from hograspnet_io.progress import Progress
+lazy from hograspnet_io.store.files import StoreFiles
+lazy from hograspnet_io.store.reader import Store
+lazy from hograspnet_io.verify import verify_store
+lazy from hograspnet_io.workers import Workers
 
 
 def verify(
@@ -20,13 +26,6 @@ def verify(
     quiet: QuietOption = False,
 ) -> None:
     """Check checksums, schema and geometry. Exits with 1 on any fault."""
-    from hograspnet_io.plugins import load_plugins
-    from hograspnet_io.progress import Progress
-    from hograspnet_io.store.files import StoreFiles
-    from hograspnet_io.store.reader import Store
-    from hograspnet_io.verify import verify_store
-    from hograspnet_io.workers import Workers
-
     if more_sources and not source:
         raise HgnError("Give one store. Its originals come after --source.")
     opened, progress = Store(StoreFiles(store)), Progress(not quiet)

@@ -7,6 +7,9 @@ import typer
 
 from hograspnet_io.cli.options import QuietOption, StoreArgument
 from hograspnet_io.cli.output import plain, show
+lazy import hograspnet_io
+lazy from hograspnet_io.progress import Progress
+lazy from hograspnet_io.view import Take, files, viewer
 
 
 def view(
@@ -39,10 +42,6 @@ def view(
     quiet: QuietOption = False,
 ) -> None:
     """Look at a take: its cameras, hands, objects and contact."""
-    import hograspnet_io
-    from hograspnet_io.progress import Progress
-    from hograspnet_io.view import Take, files, viewer
-
     if output:
         files.check_request(output, size)
     dataset = hograspnet_io.open(store)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+lazy from scipy.spatial import KDTree
 
 from hograspnet_io.contact import CUT_OFF_M, closeness, contactopt
 from hograspnet_io.dataset import Dataset
@@ -95,8 +96,6 @@ class _Maps:
             values[target] = values[source]
 
     def fill(self, row: int, surface: Surface, hands: Array, sides: Array, valid: Array) -> None:
-        from scipy.spatial import KDTree
-
         arrays, hands, points = self.arrays, hands[valid], surface.vertices
         arrays["contact_distance"][row, valid] = distance = surface.signed_distance(hands)
         if "contact" in arrays:

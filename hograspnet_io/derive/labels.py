@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+lazy from rich.filesize import decimal
 
 from hgn_schemas.fields import DERIVABLE, DIMENSIONS, FIELDS, Field
 from hgn_schemas.manifest import Derivation, LabelGroup, Manifest, Part
@@ -211,8 +212,6 @@ def _plan(
 
 
 def _require_room(root: Path, jobs: Sequence[_Job]) -> None:
-    from rich.filesize import decimal
-
     sizes = [job.row_bytes * job.part.rows for job in jobs]
     needed, free = sum(sizes) + max(sizes, default=0), shutil.disk_usage(root).free
     if needed > free:

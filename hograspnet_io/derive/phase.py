@@ -41,7 +41,9 @@ class Phase(Deriver):
                 if len(own := take[known[take, slot]]):
                     instants = merge_views(batch["frame"][own], joints[own, slot])
                     surfaces = (objects.surface(batch, row) for row in own[instants.first_view])
-                    gripping = np.array(list(map(phases.grips, surfaces, instants.joints)))
+                    gripping = np.array(
+                        list(map(phases.grips, surfaces, instants.joints, strict=True))
+                    )
                     times = instants.frames / self._rate
                     holds = phases.number_holds(times, instants.joints, gripping)
                     phase[own, slot] = phases.name_phases(times, holds)[instants.of_view]

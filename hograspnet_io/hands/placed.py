@@ -1,7 +1,7 @@
 """The hand meshes of a store's rows, in each row's camera, checked against its joints."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,7 @@ from hograspnet_io.hands.loading import BUILTIN, SIDES
 from hograspnet_io.hands.model import Array, SkinnedModel
 from hograspnet_io.hands.registry import ModelMissingError
 from hograspnet_io.hands.stated import flat_poses, parameter_names, require_parameters, stated_model
-
-if TYPE_CHECKING:
-    from hograspnet_io.dataset import Dataset
+lazy from hograspnet_io.dataset import Dataset
 
 # Rounding misses by a thousandth of this, and another model or other fingertips by several times.
 JOINT_TOLERANCE_M = 1e-3
@@ -31,7 +29,7 @@ class HandMeshes:
             model is not registered or is another one.
     """
 
-    def __init__(self, dataset: "Dataset") -> None:
+    def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset.whole()
         self.needs = ("hand_side", "joints_3d", *parameter_names(dataset), "camera_from_hand")
         self._stated = require_parameters(dataset, self.needs)
@@ -97,7 +95,7 @@ class HandMeshes:
             misses[:, 4::4] = 0
         return vertices, misses.max(axis=-1)
 
-    def _rows_with(self, side: str) -> "Dataset":
+    def _rows_with(self, side: str) -> Dataset:
         having = {f"has_{name}": True for name in self.needs}
         return self._dataset.where(hand_side=side, **having).where(placement_valid=True)
 

@@ -1,7 +1,6 @@
 """The hand model that a store names, and the store's poses in that model's terms."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,20 +8,18 @@ from hgn_schemas.dataset import HandModel
 from hograspnet_io.hands.loading import BUILTIN, load_model
 from hograspnet_io.hands.model import Array, SkinnedModel
 from hograspnet_io.hands.registry import ModelMissingError
-
-if TYPE_CHECKING:
-    from hograspnet_io.dataset import Dataset
+lazy from hograspnet_io.dataset import Dataset
 
 # The source's own form comes before the one that may have been derived from it.
 POSES = ("mano_pca", "mano_pose_from_mean", "mano_pose")
 
 
-def parameter_names(dataset: "Dataset") -> tuple[str, str]:
+def parameter_names(dataset: Dataset) -> tuple[str, str]:
     names = dataset.samples.names
     return next((pose for pose in POSES if pose in names), POSES[-1]), "mano_betas"
 
 
-def require_parameters(dataset: "Dataset", needs: Sequence[str]) -> HandModel:
+def require_parameters(dataset: Dataset, needs: Sequence[str]) -> HandModel:
     stated, title, names = dataset.info.hand_model, dataset.info.title, dataset.samples.names
     if stated is None or stated.name not in ("mano", BUILTIN):
         raise ModelMissingError(f"{title} has no parameters of MANO or of the built-in hand.")

@@ -27,7 +27,7 @@ class Column(NamedTuple):
     classes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, field: Field, info: DatasetInfo, shape: Sequence[int] = ()) -> "Column":
+    def of(cls, field: Field, info: DatasetInfo, shape: Sequence[int] = ()) -> Column:
         return cls(field, tuple(shape), field.categories or _classes(field.name, info))
 
     @property

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 from hgn_schemas.dataset import DatasetInfo
 from hograspnet_io.dataset import Dataset
@@ -25,9 +25,7 @@ from hograspnet_io.hub.update import Update
 from hograspnet_io.locations import Location, local_path
 from hograspnet_io.progress import Progress
 from hograspnet_io.store.writer import file_lock
-
-if TYPE_CHECKING:
-    from hograspnet_io.hub.repository import Repository
+lazy from hograspnet_io.hub.repository import Repository
 
 _SCRATCH, _LOCK = "hgn-publish-", ".lock"
 
@@ -54,8 +52,6 @@ def publish(
     """
     if find_spec("huggingface_hub") is None:
         raise HgnError("Publishing needs huggingface_hub. Install this package's `hub` extra.")
-    from hograspnet_io.hub.repository import Repository
-
     remote, choice = Repository(repository, token), Choice.of(source, **options)
     is_private = remote.is_private()
     visibility = _visibility(remote.id, choice.view.info, is_private, public, have_permission)
@@ -106,7 +102,7 @@ def _visibility(
     return "public" if is_public else "private"
 
 
-def _check_tag(remote: "Repository", plan: Plan, tag: str, exists: bool) -> None:
+def _check_tag(remote: Repository, plan: Plan, tag: str, exists: bool) -> None:
     if not re.fullmatch(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*", tag) or tag == "main":
         raise HgnError(f"{tag!r} cannot name a tag. Use letters, digits, ., _ and -, as in v2.1.")
     if exists and tag in remote.tags() and not _holds(remote, tag, plan):
@@ -116,13 +112,13 @@ def _check_tag(remote: "Repository", plan: Plan, tag: str, exists: bool) -> None
         )
 
 
-def _numbered_tag(remote: "Repository", plan: Plan) -> str:
+def _numbered_tag(remote: Repository, plan: Plan) -> str:
     found = (re.fullmatch(r"v([1-9][0-9]{0,8})", tag) for tag in remote.tags())
     last = max((int(each[1]) for each in found if each), default=0)
     return f"v{last if last and _holds(remote, f'v{last}', plan) else last + 1}"
 
 
-def _holds(remote: "Repository", tag: str, plan: Plan) -> bool:
+def _holds(remote: Repository, tag: str, plan: Plan) -> bool:
     try:
         index = layout.decode_index(remote.name, remote.read(tag, layout.INDEX))
     except FileNotFoundError:

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import (
@@ -19,8 +19,6 @@ from hograspnet_io.errors import HgnError
 from hograspnet_io.hub.destination import MovedOnError
 from hograspnet_io.remote.faults import with_retries
 from hograspnet_io.store.files import StoreFiles
-
-T = TypeVar("T")
 
 _ADDRESS = re.compile(r"(?:hf://|https://(?:huggingface|hf)\.co/)?(?:datasets/)?([^/]+/[^/]+)/?")
 _PRECONDITION_FAILED = 412
@@ -118,10 +116,10 @@ class Repository:
         # It may exist because the reply to an earlier try was lost.
         self._call(self._api.create_tag, tag=name, revision=head, exist_ok=True)
 
-    def _call(self, method: Callable[..., T], **options: Any) -> T:
+    def _call[T](self, method: Callable[..., T], **options: Any) -> T:
         return self._retried(lambda: method(self.id, repo_type="dataset", **options))
 
-    def _retried(self, attempt: Callable[[], T]) -> T:
+    def _retried[T](self, attempt: Callable[[], T]) -> T:
         return with_retries(self.name, attempt)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+lazy from PIL import Image
 
 from hgn_schemas.manifest import File
 from hograspnet_io.errors import HgnError
@@ -118,6 +119,4 @@ def _is_turned_by_exif(data: Any) -> bool:
     tags = without_jpeg_pixels(data)
     if not (b"Exif\0\0" in tags or b"eXIf" in tags or b"tiff:Orientation" in tags):
         return False
-    from PIL import Image
-
     return Image.open(io.BytesIO(data)).getexif().get(_ORIENTATION) in range(2, 9)

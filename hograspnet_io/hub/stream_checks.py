@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+lazy from datasets import iterable_dataset as kinds
+lazy from datasets.iterable_dataset import BufferShuffledExamplesIterable as Shuffle
+
 from hograspnet_io.errors import HgnError
 
 
 def require_sound(stream: Any, images: Sequence[str], shuffle: bool, is_shared: bool) -> None:
     """`is_shared` says that ranks or workers each get some of the files."""
-    from datasets import iterable_dataset as kinds
-
     if stream._distributed:
         raise HgnError(
             "StreamLoader shares the files among ranks. Leave out split_dataset_by_node."
@@ -38,8 +39,6 @@ def is_shuffled(stream: Any) -> bool:
 
 
 def _follows_a_shuffle(last: Any) -> bool:
-    from datasets.iterable_dataset import BufferShuffledExamplesIterable as Shuffle
-
     return any(isinstance(step, Shuffle) for step in _steps(last))
 
 

@@ -132,7 +132,7 @@ def _opened(repository: Location) -> tuple[StoreFiles, Export]:
     files = StoreFiles(repository)
     try:
         return files, layout.decode_index(files.name, files.read_unchecked(layout.INDEX))
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise HgnError(
             f"{files.name}: no export is there. Give hf://datasets/ORG/NAME, or its folder."
         ) from None

@@ -5,16 +5,15 @@ xarray imports this module whatever it opens, so the readers are imported late.
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xarray.backends import BackendEntrypoint
+lazy import xarray as xr
 
 import hograspnet_io
 from hograspnet_io.errors import HgnError
 from hograspnet_io.locations import is_url, local_path
-
-if TYPE_CHECKING:
-    import xarray as xr
+lazy from hograspnet_io.lazy.backend_arrays import lazily_indexed
 
 
 class HgnBackend(BackendEntrypoint):
@@ -32,9 +31,7 @@ class HgnBackend(BackendEntrypoint):
         stream: str | None = None,
         storage_options: Mapping[str, Any] | None = None,
         disk_cache: str | os.PathLike[str] | None = None,
-    ) -> "xr.Dataset":
-        from hograspnet_io.lazy.backend_arrays import lazily_indexed
-
+    ) -> xr.Dataset:
         if (protocol is None) != (split is None):
             raise HgnError("Give `protocol` and `split` together: protocol='s0', split='train'.")
         dataset = hograspnet_io.open(
@@ -54,5 +51,5 @@ class HgnBackend(BackendEntrypoint):
         try:
             with open(os.path.join(local_path(filename_or_obj), "manifest.json"), "rb") as manifest:
                 return b'"hgn-store"' in manifest.read(200)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return False

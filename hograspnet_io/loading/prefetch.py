@@ -8,6 +8,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy from dask.base import compute
+lazy from dask.delayed import delayed
 
 from hograspnet_io.errors import HgnError
 from hograspnet_io.loading.batches import Batches, Fetch
@@ -79,9 +81,6 @@ def _load(
     options: dict[str, Any],
     window: Sequence[Draws],
 ) -> Fetch:
-    from dask.base import compute
-    from dask.delayed import delayed
-
     owners, rows = batches.index.resolve(
         np.concatenate([each.indices for each in window]), window[0].seed
     )

@@ -8,13 +8,10 @@ import re
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 from hograspnet_io.errors import HgnError
 from hograspnet_io.locations import public_name
 from hograspnet_io.remote import hub_faults
-
-T = TypeVar("T")
 
 DEFAULT_RETRIES = 8
 FIRST_PAUSE = 0.1
@@ -82,12 +79,12 @@ def status_of(error: BaseException) -> int | None:
     return None
 
 
-def with_retries(url: str, attempt: Callable[[], T]) -> T:
+def with_retries[T](url: str, attempt: Callable[[], T]) -> T:
     """Return what `attempt` does. Any failure is a FileNotFoundError or a RemoteError."""
     for tries in itertools.count(1):
         try:
             return attempt()
-        except (HgnError, MemoryError):
+        except HgnError, MemoryError:
             raise
         except Exception as error:
             passing = _is_passing(url, error)

@@ -4,15 +4,17 @@ import io
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
+
+lazy from aiohttp import ClientTimeout
+lazy from fsspec.config import conf
+lazy from fsspec.core import url_to_fs
 
 from hograspnet_io.locations import public_name
 from hograspnet_io.remote.faults import RemoteError, status_of, with_retries
 from hograspnet_io.remote.per_process import per_process
 from hograspnet_io.remote.signed_reads import SignedReads
-
-if TYPE_CHECKING:
-    from hograspnet_io.remote.hub_reads import HubReads
+lazy from hograspnet_io.remote.hub_reads import HubReads
 
 MAX_PARALLEL_REQUESTS = 32
 
@@ -110,7 +112,7 @@ class RemoteFileSystem:
             return path
         return public_name(self._url).rstrip("/") + path.removeprefix(self.path)
 
-    def _current(self) -> tuple[Any, "SignedReads | HubReads | None", str]:
+    def _current(self) -> tuple[Any, SignedReads | HubReads | None, str]:
         """Ask fsspec in each thread and process: it knows which instances may be shared."""
         if self._hub:
             return self._hub.repo, self._hub, self._hub.repo.path
@@ -131,14 +133,12 @@ class RemoteFileSystem:
         return current
 
     def _make(self) -> Any:
-        from fsspec.core import url_to_fs
-
         try:
             return url_to_fs(self._url, **self._tuned_options())
         except ImportError as error:
             raise self._missing_package(error) from None
 
-    def _pin_hub_repo(self) -> "HubReads":
+    def _pin_hub_repo(self) -> HubReads:
         try:
             from hograspnet_io.remote.hub_reads import HubReads
             from hograspnet_io.remote.hub_repo import HubRepo
@@ -156,8 +156,6 @@ class RemoteFileSystem:
 
     def _tuned_options(self) -> dict[str, Any]:
         """Add our defaults beneath the user's options and fsspec's own configuration."""
-        from fsspec.config import conf
-
         options = {**conf.get(self._protocol, {}), **self._options}
         if self._protocol in ("s3", "s3a"):
             options["config_kwargs"] = {
@@ -168,8 +166,6 @@ class RemoteFileSystem:
                 **(options.get("config_kwargs") or {}),
             }
         elif self._protocol in ("http", "https"):
-            from aiohttp import ClientTimeout
-
             given = options.get("client_kwargs") or {}
             options["client_kwargs"] = {
                 "timeout": ClientTimeout(sock_connect=15, sock_read=30),

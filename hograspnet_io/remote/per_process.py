@@ -3,12 +3,9 @@
 import os
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def per_process(make: Callable[[], T]) -> Callable[[], T]:
+def per_process[T](make: Callable[[], T]) -> Callable[[], T]:
     """Make one value in each process, on first use. Threads that race all get the same one."""
     # A child keeps what it inherited: collecting it would close its parent's connections.
     values: dict[int, T] = {}

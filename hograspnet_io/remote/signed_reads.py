@@ -41,7 +41,7 @@ class SignedReads:
         headers = {} if start is None or end is None else {"Range": f"bytes={start}-{end - 1}"}
         try:
             status, body = self._exchange(url, headers)
-        except (OSError, http.client.HTTPException):
+        except OSError, http.client.HTTPException:
             status, body = 0, None
         # rclone answers a range with 200.
         if body is not None and status in (200, 206):

@@ -3,15 +3,13 @@
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hgn_schemas.manifest import File
 from hograspnet_io.ranges import MERGE_GAP, read_remote_ranges
 from hograspnet_io.remote.disk_cache import DiskCache
 from hograspnet_io.remote.memory_cache import Range, memory_cache
-
-if TYPE_CHECKING:
-    from hograspnet_io.remote.file_system import RemoteFileSystem
+lazy from hograspnet_io.remote.file_system import RemoteFileSystem
 
 # Such a file takes hardly longer to fetch than a piece of it.
 SMALL_FILE = MERGE_GAP
@@ -27,7 +25,7 @@ class WrongSizeError(Exception):
 class RemoteFiles:
     """Unchecked bytes. Whoever finds them wrong calls `forget`."""
 
-    def __init__(self, fs: "RemoteFileSystem", root: str, cache_folder: str | None) -> None:
+    def __init__(self, fs: RemoteFileSystem, root: str, cache_folder: str | None) -> None:
         self._fs = fs
         self._root = root
         self._disk = DiskCache(cache_folder) if cache_folder else None

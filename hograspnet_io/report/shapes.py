@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+lazy from trimesh.creation import icosphere
 
 from hgn_schemas.skeletons import OPENPOSE_HAND
 from hograspnet_io.store.labels import Array
@@ -57,7 +58,5 @@ def thinned(vertices: Array, faces: Array) -> Shape:
 
 @cache
 def _ball() -> Shape:
-    from trimesh.creation import icosphere
-
     ball = icosphere(subdivisions=1)
     return Shape(np.array(ball.vertices), np.array(ball.faces))

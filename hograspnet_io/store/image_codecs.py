@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import simplejpeg
 from numcodecs import blosc
+lazy from PIL import Image
 
 from hgn_schemas.fields import Field
 from hograspnet_io.store import png
@@ -83,8 +84,6 @@ def decode_image(
         if simplejpeg.decode_jpeg(image.data, buffer=out, strict=rows is None).shape != shape:
             raise ValueError("the size is not the stated one")
     else:
-        from PIL import Image
-
         out[...] = np.asarray(Image.open(io.BytesIO(image.data), formats=["PNG"]).convert("RGB"))
     return out
 

@@ -23,7 +23,7 @@ def read_manifest(files: StoreFiles) -> Manifest:
     name = f"{files.name}/{MANIFEST}"
     try:
         data = files.read_unchecked(MANIFEST)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise NotAStoreError(
             f"{files.name}: not a store, for it has no {MANIFEST}. "
             "Give the folder that `hgn convert -o` wrote."

@@ -13,6 +13,7 @@ from typing import Any
 import google_crc32c
 import msgspec
 import numpy as np
+lazy from numcodecs import VLenUTF8, Zstd
 
 from hgn_schemas.fields import Field
 from hgn_schemas.manifest import File
@@ -108,8 +109,6 @@ def write_group(
     attributes: Metadata,
 ) -> dict[str, File]:
     """Write a group's metadata and its `key` coordinate. Returns the files by relative path."""
-    from numcodecs import VLenUTF8, Zstd
-
     codecs: list[Mapping[str, Any]] = [
         {"name": "vlen-utf8", "configuration": {}},
         {"name": "zstd", "configuration": {"level": 3, "checksum": False}},

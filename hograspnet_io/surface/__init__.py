@@ -24,7 +24,7 @@ class Surface:
         like: a surface with the same faces in another pose, which saves sorting them.
     """
 
-    def __init__(self, vertices: Array, faces: Array, like: "Surface | None" = None) -> None:
+    def __init__(self, vertices: Array, faces: Array, like: Surface | None = None) -> None:
         # Late, for the compiler takes half a second to import.
         from hograspnet_io.surface import tree
 

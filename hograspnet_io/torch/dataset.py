@@ -63,7 +63,7 @@ class TorchDataset(data.Dataset[Tensors]):
         seed = _fresh_seed() if self.batches.is_random else 0
         return Draws(chosen % len(self), seed, by_position=True)
 
-    def balanced(self, column: str) -> "TorchDataset":
+    def balanced(self, column: str) -> TorchDataset:
         """Repeat samples until each value of a column is as common as the commonest."""
         _, rows = self.batches.index.resolve(np.arange(len(self)), 0)
         if self.batches.slots is not None or not isinstance(self.batches.index, Listed):
@@ -78,7 +78,7 @@ class TorchDataset(data.Dataset[Tensors]):
         index = Resampled(self.batches.index, members, sizes, np.ones(len(sizes)))
         return TorchDataset(dataclasses.replace(self.batches, index=index))
 
-    def chunked(self, *, shuffle: bool = True, chunks: Chunks | None = None) -> "ChunkedSamples":
+    def chunked(self, *, shuffle: bool = True, chunks: Chunks | None = None) -> ChunkedSamples:
         """Make an iterable that reads long runs of samples ahead, for slow or remote storage."""
         return ChunkedSamples(self.batches, shuffle, chunks or Chunks())
 

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch.utils import data
+lazy from datasets import IterableDataset
+lazy from datasets.distributed import split_dataset_by_node
 
 from hograspnet_io.errors import HgnError
 from hograspnet_io.hub.features import plain
@@ -58,8 +60,6 @@ class StreamLoader(data.DataLoader[Tensors]):
         world_size: int | None = None,
         **options: Any,
     ) -> None:
-        from datasets import IterableDataset
-
         if not isinstance(stream, IterableDataset):
             raise HgnError("StreamLoader takes one split of load_dataset(..., streaming=True).")
         rank, world_size = place(rank, world_size)
@@ -150,8 +150,6 @@ class _Feed(data.IterableDataset[Tensors]):
 
     def _files(self, share: slice, seed: int) -> Iterator[Blocks]:
         """Every process deals the files out alike, and a repeat keeps to the same ones."""
-        from datasets.distributed import split_dataset_by_node
-
         epoch, count = int(self.epoch), self.stream.num_shards
         if self.open_files:
             for file in permutation(joined_seed(self.seed, epoch), count)[share].tolist():

@@ -12,6 +12,8 @@ from hograspnet_io.progress import Progress
 from hograspnet_io.store.new_file import write_file
 from hograspnet_io.view import animation, sheets
 from hograspnet_io.view.take import Take
+lazy from hograspnet_io.view.mesh_files import glb_file, obj_files
+lazy from hograspnet_io.view.recording import recording
 
 SUFFIXES = (".png", ".gif", ".webp", ".glb", ".obj", ".rrd")
 
@@ -61,12 +63,8 @@ def save(
                 path.name: animation.animation(take, kind, size or animation.TILE_PX, progress)
             }
         case "glb" | "obj" as kind:
-            from hograspnet_io.view.mesh_files import glb_file, obj_files
-
             files = {path.name: glb_file(take)} if kind == "glb" else obj_files(take, path.name)
         case _:
-            from hograspnet_io.view.recording import recording
-
             files = {path.name: recording(take, progress)}
     for name, data in files.items():
         write_file(path.parent, name, data)

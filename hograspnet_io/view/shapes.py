@@ -8,6 +8,7 @@ from functools import cache
 import cv2
 import numpy as np
 from PIL import Image
+lazy import trimesh
 
 from hgn_schemas.skeletons import Skeleton
 from hograspnet_io.errors import HgnError
@@ -100,7 +101,5 @@ def _rods(rods: Iterable[tuple[Array, Array, Colour]], radius: float) -> Body:
 
 @cache
 def _ball() -> tuple[Array, Array]:
-    import trimesh
-
     ball = trimesh.creation.icosphere(2)
     return np.array(ball.vertices), np.array(ball.faces)

@@ -23,7 +23,7 @@ class Hand:
     side: str
     joints: Array
     mesh: Body | None = None
-    flat: "Hand | None" = None
+    flat: Hand | None = None
     skeleton: Skeleton = OPENPOSE_HAND
 
     @cached_property

@@ -173,7 +173,7 @@ def make_store(folder, keys=KEYS, change=dict):
 @cache
 def shared_store():
     """All of `KEYS`, converted once for every test. Do not change it."""
-    # In Python 3.13 a forked worker would let go of a TemporaryDirectory, and so delete it.
+    # A forked worker would let go of a TemporaryDirectory, and so delete it.
     folder = mkdtemp()
     atexit.register(shutil.rmtree, folder)
     return make_store(Path(folder) / "store")

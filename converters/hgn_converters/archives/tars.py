@@ -61,7 +61,7 @@ def _entry(source: Source, member: tarfile.TarInfo) -> Entry:
     )
 
 
-def _read(stream: "_ForwardOnly", member: tarfile.TarInfo) -> bytes:
+def _read(stream: _ForwardOnly, member: tarfile.TarInfo) -> bytes:
     try:
         data = stream.read_content(member.size)
         if len(data) < member.size:

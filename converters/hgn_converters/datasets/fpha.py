@@ -54,7 +54,7 @@ class FPHA(TakeConverter):
         "data_split_action_recognition.txt",
         left_out="The cross-object protocol, whose list is not published; the meshes' textures; "
         "the normalised skeletons; others' MANO fits.",
-        checked="The 84 colour and 84 depth frames of one take, but no labels.",
+        checked="the 84 colour and 84 depth frames of one take, but no labels",
     )
     info = DatasetInfo(
         title="FPHA",

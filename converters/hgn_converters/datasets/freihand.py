@@ -30,7 +30,7 @@ class FreiHand(TakeConverter):
         "FreiHAND_pub_v2.zip and FreiHAND_pub_v2_eval.zip",
         left_out="The evaluation set's colour, face and offset maps and errors, which are not "
         "documented.",
-        checked="Eight training images, but no labels.",
+        checked="eight training images, but no labels",
     )
     info = DatasetInfo(
         title="FreiHAND",

@@ -3,6 +3,8 @@
 import io
 
 import numpy as np
+lazy from trimesh.exchange.ply import load_ply
+lazy from trimesh.geometry import triangulate_quads
 
 from hograspnet_io.errors import DamagedMemberError
 from hograspnet_io.store.labels import Array
@@ -10,9 +12,6 @@ from hograspnet_io.store.labels import Array
 
 def read_ply(data: bytes) -> tuple[Array, Array, Array | None]:
     """Return vertices, triangles and, if there are any, the vertices' 8-bit colours."""
-    from trimesh.exchange.ply import load_ply
-    from trimesh.geometry import triangulate_quads
-
     try:
         parsed = load_ply(io.BytesIO(data), fix_texture=False, skip_materials=True)
         vertices = np.asarray(parsed["vertices"], np.float64)

@@ -8,21 +8,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+lazy import cdflib
+lazy from scipy.io import loadmat
+
 from hograspnet_io.errors import DamagedMemberError
 from hograspnet_io.store.labels import Array
 
 
 def read_mat(data: bytes, *names: str) -> dict[str, Any]:
     """Return the named variables, or all of them."""
-    from scipy.io import loadmat
-
     with _as_damage("MATLAB 5"):
         return dict(loadmat(io.BytesIO(data), variable_names=names or None))
 
 
 def read_cdf(data: bytes, name: str) -> Array:
-    import cdflib
-
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "file.cdf")).write_bytes(data)
         with _as_damage("CDF"):

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+lazy import simdjson
 
 from hograspnet_io.errors import DamagedMemberError
 from hograspnet_io.store.labels import Array
@@ -47,8 +48,6 @@ def read_json(data: bytes) -> Any:
 
 def json_numbers(data: bytes, *shape: int, dtype: str = "float64") -> Array:
     """Read nested lists of numbers a piece at a time, for a gigabyte would take ten as objects."""
-    import simdjson
-
     if data.count(b"[") != data.count(b"]"):
         raise DamagedMemberError("its JSON is cut short")
     values = np.empty(data.count(b",") + 1, dtype)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import simplejpeg
+lazy import cv2
 
 from hograspnet_io.errors import DamagedMemberError
 
@@ -13,8 +14,6 @@ JPEG_QUALITY = 95
 
 
 def count_frames(data: bytes) -> int:
-    import cv2
-
     return int(_capture(data)[0].get(cv2.CAP_PROP_FRAME_COUNT))
 
 
@@ -33,8 +32,6 @@ def jpeg_frames(data: bytes, wanted: Sequence[int]) -> Iterator[bytes | DamagedM
 
 def _capture(data: bytes) -> tuple[Any, io.BytesIO]:
     """Return the decoder, and the file that must outlive it."""
-    import cv2
-
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     # FFmpeg also reads playlists, which could name any other file.

@@ -52,7 +52,7 @@ def open_export(
     try:
         files = StoreFiles(sources[0], storage_options)
         data = files.read_unchecked(INDEX)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except RemoteError:
         # A bucket may refuse to say that a file is absent, and still hold archives.

@@ -64,7 +64,7 @@ def number_in(value: Any) -> float | None:
     """Read a number that some revisions wrote as a string."""
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return number if math.isfinite(number) else None
 
@@ -73,7 +73,7 @@ def _parse(data: bytes) -> Any:
     """simdjson copies arrays out with no Python floats between, but takes only strict JSON."""
     try:
         return simdjson.Parser().parse(data)
-    except (ValueError, RuntimeError):
+    except ValueError, RuntimeError:
         pass
     try:
         # Early revisions have cp949 prose, which we do not need, and Python's NaN tokens.
@@ -87,7 +87,7 @@ def _parse(data: bytes) -> Any:
 def _at(file: Any, pointer: str) -> Any:
     try:
         return file.at_pointer(pointer)
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except LookupError, TypeError, ValueError, AttributeError:
         return None
 
 
@@ -118,7 +118,7 @@ def _numbers(file: Any, pointer: str, shape: tuple[int, ...], size: int) -> Any:
     if type(value) is simdjson.Array:
         try:
             numbers = value.as_buffer(of_type="d")
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass
         else:
             if numbers.size == size:

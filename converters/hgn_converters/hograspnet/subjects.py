@@ -24,7 +24,7 @@ def read_actor(section: bytes) -> tuple[int | None, Mapping[str, Any]]:
     try:
         # Without its Korean, an age bracket is the same in both of the source's encodings.
         actor = msgspec.json.decode(section.decode("ascii", "ignore"), type=dict[str, Any])
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return None, {}
     text = {name: "" if value is None else str(value) for name, value in actor.items()}
     facts = {

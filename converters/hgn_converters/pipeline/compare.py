@@ -177,7 +177,7 @@ def _agreement(reader: PartReader, rows: Array, labels: Labels) -> Iterator[tupl
     for name, array in labels.arrays.items():
         if name in reader.label_groups:
             field, kept = reader.fields[name], reader.labels(name).take(rows)
-            shape = tuple(map(max, kept.shape[1:], array.shape[1:]))
+            shape = tuple(map(max, kept.shape[1:], array.shape[1:], strict=True))
             mine, theirs = (
                 padded(field, each.astype(field.dtype), shape) for each in (kept, array)
             )

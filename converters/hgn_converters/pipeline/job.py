@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -14,8 +13,6 @@ from hgn_schemas.manifest import files_in
 from hograspnet_io.store.files import StoreFiles
 from hograspnet_io.store.new_file import write_file
 from hograspnet_io.workers import Workers
-
-Receipt = TypeVar("Receipt")
 
 
 @dataclass(frozen=True)
@@ -46,11 +43,11 @@ def write_receipt(root: Path, path: str, receipt: object) -> None:
     write_file(root, path, msgspec.msgpack.encode(receipt))
 
 
-def read_receipt(root: Path, path: str, kind: type[Receipt]) -> Receipt | None:
+def read_receipt[Receipt](root: Path, path: str, kind: type[Receipt]) -> Receipt | None:
     """Return what an earlier run finished, if all of its files are still there."""
     try:
         receipt = msgspec.msgpack.decode((root / path).read_bytes(), type=kind)
         whole = all((root / file.path).stat().st_size == file.size for file in files_in(receipt))
-    except (FileNotFoundError, msgspec.DecodeError):
+    except FileNotFoundError, msgspec.DecodeError:
         return None
     return receipt if whole else None

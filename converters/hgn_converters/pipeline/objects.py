@@ -25,7 +25,7 @@ class MeshTask:
     members: Mapping[str, Mapping[str, Member]]
 
     @classmethod
-    def of(cls, converter: Converter, plan: Plan, objects: Iterable[str]) -> "MeshTask":
+    def of(cls, converter: Converter, plan: Plan, objects: Iterable[str]) -> MeshTask:
         """`objects` are the names that the rows use."""
         disputed = {fault.key.rpartition("/")[0] for fault in plan.faults if fault.kind == MESH}
         members: dict[str, dict[str, Member]] = defaultdict(dict)

@@ -38,6 +38,7 @@ from hograspnet_io.store.manifest_file import read_manifest
 from hograspnet_io.store.part import PartReader
 from hograspnet_io.store.writer import StoreWriter, is_vacant, writable_root
 from hograspnet_io.workers import Workers
+lazy from hgn_converters.exports.run import convert_export
 
 
 def convert(
@@ -68,8 +69,6 @@ def convert(
         locations, root = listed_locations(sources), writable_root(store)
         selection = Selection.of(subjects, fields)
         if export := open_export(locations, storage_options):
-            from hgn_converters.exports.run import convert_export
-
             return convert_export(export, root, selection, split, replace, pool, Progress(progress))
         if split is not None:
             raise HgnError(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -11,8 +11,7 @@ from hograspnet_io.errors import DamagedMemberError
 
 ROLE_MARK = "#"
 
-Parsed = TypeVar("Parsed")
-Parser = Callable[[bytes], Parsed]
+type Parser[Parsed] = Callable[[bytes], Parsed]
 Fetch = Callable[[Sequence[str]], Iterator[bytes | DamagedMemberError]]
 
 _UNEXPECTED = (ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError)
@@ -61,18 +60,18 @@ class Take:
     def wants(self, field: str) -> bool:
         return field not in self._omitted
 
-    def read(self, role: str, parse: Parser[Parsed], named: str = "") -> Parsed:
+    def read[Parsed](self, role: str, parse: Parser[Parsed], named: str = "") -> Parsed:
         """Read a file without which the take has no rows. `named` is what users know it as."""
         if role not in self.roles:
             raise DamagedMemberError(f"{self.name} also needs {named or role}; give them together")
         self.latest = role
         return _parsed(next(self._fetch([role])), parse)
 
-    def optional(self, role: str, parse: Parser[Parsed]) -> Parsed | None:
+    def optional[Parsed](self, role: str, parse: Parser[Parsed]) -> Parsed | None:
         """Return None for a file that is absent or damaged."""
         return self.many([role], parse).get(role)
 
-    def many(self, roles: Collection[str], parse: Parser[Parsed]) -> dict[str, Parsed]:
+    def many[Parsed](self, roles: Collection[str], parse: Parser[Parsed]) -> dict[str, Parsed]:
         """Read those of the files that are there and sound."""
         present, sound = [role for role in roles if role in self.roles], {}
         for role, data in zip(present, self._fetch(present), strict=True):
@@ -102,7 +101,7 @@ class Take:
         return self.context[key]
 
 
-def _parsed(data: bytes | DamagedMemberError, parse: Parser[Parsed]) -> Parsed:
+def _parsed[Parsed](data: bytes | DamagedMemberError, parse: Parser[Parsed]) -> Parsed:
     if isinstance(data, DamagedMemberError):
         raise data
     with as_damage():

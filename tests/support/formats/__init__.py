@@ -7,9 +7,9 @@ of rows and images grows in proportion to `size`.
 import io
 import pickle
 import pkgutil
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 

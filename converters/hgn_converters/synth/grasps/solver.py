@@ -78,7 +78,7 @@ class Goal:
         middle: Floats = (one + other) / 2
         return middle
 
-    def about(self, hand: Hand, placement: Placement) -> "Goal":
+    def about(self, hand: Hand, placement: Placement) -> Goal:
         """Return the wish to stay as near as can be to a placement."""
         centre = self.middle(placement.points(hand))
         return replace(self, angles=placement.angles, rotation=placement.rotation, centre=centre)

@@ -19,7 +19,7 @@ class Solid(NamedTuple):
     vertices: Floats
     faces: Indices
 
-    def moved(self, x: float = 0, y: float = 0, z: float = 0) -> "Solid":
+    def moved(self, x: float = 0, y: float = 0, z: float = 0) -> Solid:
         return Solid(self.vertices + np.array([x, y, z]), self.faces)
 
     def face_normals(self) -> Floats:

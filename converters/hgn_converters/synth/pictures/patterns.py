@@ -33,7 +33,8 @@ def pattern(rng: np.random.Generator, size: tuple[int, int], shapes: int) -> Byt
     picture = np.asarray(cv2.resize(coarse, size, interpolation=smoothing), np.uint8)
     for _ in range(rng.integers(shapes // 3, shapes + 1)):
         centre, extent = rng.random(2) * size, rng.uniform(0.01, 0.13, 2) * size
-        corners = cv2.boxPoints((centre.tolist(), extent.tolist(), rng.choice([0, 0, 20, 65.0])))
+        degrees = float(rng.choice([0, 0, 20, 65]))
+        corners = cv2.boxPoints((centre.tolist(), extent.tolist(), degrees))
         colour = any_colour(rng).tolist()
         if rng.random() < 0.3:
             cv2.circle(picture, centre.astype(int).tolist(), int(extent[0] / 2), colour, -1)

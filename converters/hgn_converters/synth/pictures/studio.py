@@ -45,10 +45,10 @@ class Picture:
     depth_mm: Millimetres
     owner: Bytes
 
-    def cut(self, window: Window) -> "Picture":
+    def cut(self, window: Window) -> Picture:
         return Picture(self.rgb[window], self.depth_mm[window], self.owner[window])
 
-    def paste(self, other: "Picture") -> None:
+    def paste(self, other: Picture) -> None:
         self.rgb[:], self.depth_mm[:], self.owner[:] = other.rgb, other.depth_mm, other.owner
 
     def mask(self, owner: int) -> Bytes:
