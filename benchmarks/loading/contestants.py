@@ -51,6 +51,7 @@ def our_loader(dataset: Any, batches: Batches, workers: int) -> Iterable[Any]:
         sampler=[row for batch in batches for row in batch],
         num_workers=workers,
         persistent_workers=bool(workers),
+        multiprocessing_context=Peer.start_method if workers else None,
     )
 
 

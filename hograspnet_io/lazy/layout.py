@@ -36,7 +36,7 @@ def labelled(
     sizes, images_differ = _sizes(dataset, fields.values())
     if images_differ and "image_box" not in dropped:
         fields["image_box"] = FIELDS["image_box"]
-    variables: dict[str, xr.Variable[str]] = {}
+    variables: dict[str, xr.Variable[Any, Any, Any]] = {}
     coordinates: dict[str, Any] = {}
     for name, field in fields.items():
         is_column = field.storage == "column"

@@ -85,7 +85,7 @@ class Take:
         """List the n of every role `folder/n`."""
         return sorted(map(int, self._by_folder.get(folder, ())))
 
-    def each(
+    def each[Parsed](
         self, folder: str, parse: Parser[Parsed], numbers: Collection[int] | None = None
     ) -> dict[int, Parsed]:
         """Read the sound files `folder/n` by their n: all of them, or those given."""
