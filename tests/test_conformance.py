@@ -13,6 +13,7 @@ from hgn_converters import convert
 from hgn_converters.pipeline.detect import installed_converters
 from hograspnet_io import HgnError
 from hograspnet_io.hub import export
+from hograspnet_io.report.contents import missing_data
 from support.command import hgn
 from support.formats import builds, npy, pickled
 
@@ -125,6 +126,11 @@ def test_it_verifies_draws_and_comes_back_from_an_export(case, tmp_path):
     convert(tmp_path / "export", tmp_path / "back", workers=1)
     before, after = (content(each)[1] for each in (store, tmp_path / "back"))
     assert [part[1] for part in after.values()] == [part[1] for part in before.values()]
+
+
+def test_it_is_reported_on(case):
+    ds = hograspnet_io.open(case[1] / "store")
+    assert {name for gap in missing_data(ds) for name in gap.fields} == {*ds.store.manifest.fields}
 
 
 @pytest.mark.parametrize("which", ["label_file", "image_file"])

@@ -11,6 +11,7 @@ from PIL import Image
 import hograspnet_io
 from hgn_converters import convert
 from hograspnet_io import HgnError
+from hograspnet_io.view import Take
 from support.archives import write_folder
 from support.formats import h36m, icvl, msra, nyu, pickled, pw3d, rhd, spin
 
@@ -55,6 +56,7 @@ def test_real_rhd_hands_lie_on_their_own_masks(samples, tmp_path):
     ds = hograspnet_io.open(tmp_path)
     assert len(ds.split("official", "test")) == 2728
     assert (whole(ds, "joints_3d")["joints_3d"][..., 2] <= 0).any(axis=(1, 2)).sum() == 79
+    assert Take(ds, on_note=print).key in ds.where(has_rgb=True)
     hands, fingers = [], []
     for frame in range(24):
         row = ds[f"evaluation/{frame}"]

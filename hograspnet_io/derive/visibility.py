@@ -22,7 +22,7 @@ class Visibility(Deriver):
         if absent := [name for name in _IMAGES if name not in dataset.fields]:
             raise HgnError(
                 f"{dataset.store.files.name}: visibility is judged from depth and hand_mask, and "
-                f"there is no {absent[0]}. Convert the archive that holds it."
+                f"there is no {absent[0]}. If the dataset has it, convert its archive."
             )
         self.needs = ("joints_2d", "joints_3d", "depth_scale")
         self.parameters = {"stream": str(dataset.samples.stream)}

@@ -24,11 +24,11 @@ _WIDEST_FLAG = 256
 
 
 class Gap(NamedTuple):
-    """Fields that the same number of rows lack in each subject."""
+    """Fields that the same number of rows lack in each part."""
 
     fields: list[str]
     rows: int
-    subjects: dict[str, int]
+    parts: dict[str, int]
 
 
 def class_balance(dataset: Dataset) -> dict[str, dict[str, int]]:
@@ -47,14 +47,12 @@ def missing_data(dataset: Dataset) -> list[Gap]:
     """Count the rows that lack each field, largest gap first. Complete fields come last."""
     store = dataset.store
     fields = store.manifest.fields
-    subjects = group_rows(store, "subject")
+    parts = [part.entry.name for part in store.parts]
     alike: dict[tuple[int, ...], list[str]] = defaultdict(list)
     for name in fields:
-        known = [_known(part, name) for part in store.parts]
-        lacking = subjects.of_row[~np.concatenate(known)]
-        alike[tuple(np.bincount(lacking, minlength=len(subjects.values)).tolist())].append(name)
+        alike[tuple(int((~_known(part, name)).sum()) for part in store.parts)].append(name)
     gaps = [
-        Gap(names, sum(rows), {str(s): n for s, n in zip(subjects.values, rows, strict=True) if n})
+        Gap(names, sum(rows), {part: n for part, n in zip(parts, rows, strict=True) if n})
         for rows, names in alike.items()
     ]
     return sorted(gaps, key=lambda gap: -gap.rows)

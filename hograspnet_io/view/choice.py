@@ -38,7 +38,9 @@ def choose(dataset: Dataset, key: str | None) -> tuple[list[Instant], Instant]:
         rows = _with_their_takes(dataset, np.array([named]))
         rows = np.concatenate([[named], rows[rows != named]])
     elif key is None:
-        rows = _with_their_takes(dataset, dataset.store_rows[spaced(len(dataset), _TAKES_TRIED)])
+        pictured = dataset.store_rows[_has_image(dataset)[dataset.store_rows]]
+        rows = pictured if len(pictured) else dataset.store_rows
+        rows = _with_their_takes(dataset, rows[spaced(len(rows), _TAKES_TRIED)])
     elif not len(rows := _rows_of_takes(dataset, [key])):
         example = read_row(dataset, int(dataset.store_rows[0]), ("key", "sequence"))
         raise HgnError(
@@ -85,8 +87,12 @@ def _instants(dataset: Dataset, rows: Array) -> list[Instant]:
     return list(instants.values())
 
 
+def _has_image(dataset: Dataset) -> Array:
+    return dataset.samples.present("rgb") | dataset.samples.present("depth")
+
+
 def _most_telling(dataset: Dataset, instants: list[Instant]) -> Instant:
-    has_image = dataset.samples.present("rgb") | dataset.samples.present("depth")
+    has_image = _has_image(dataset)
     coverage = [(has_image[list(each.rows.values())].sum(), len(each.rows)) for each in instants]
     most = max(coverage)
     widest = [each for each, own in zip(instants, coverage, strict=True) if own == most]
