@@ -31,7 +31,7 @@ def run(tmp_path_factory):
     """Convert a download into the test's store, with some files changed, and some left out."""
     store = tmp_path_factory.mktemp("hands") / "store"
 
-    def convert(name, changed=None, without=(), code=0):
+    def convert(name, changed=None, without=(), code=0, options=()):
         source = tmp_path_factory.mktemp("download")
         for path, data in (files_of(name) | (changed or {})).items():
             # Images are slow and beside the point, but HO3D's first tell its version.
@@ -39,7 +39,7 @@ def run(tmp_path_factory):
             if not is_spare and not any(part in path for part in without):
                 (source / path).parent.mkdir(parents=True, exist_ok=True)
                 (source / path).write_bytes(data)
-        result = hgn("convert", source, "-o", store, "--workers", 1)
+        result = hgn("convert", source, "-o", store, "--workers", 1, *options)
         assert result.code == code, result.out + result.err
         return result.err if code else (hograspnet_io.open(store), result.out)
 
@@ -188,6 +188,23 @@ def test_showme_refuses_joints_that_are_not_in_the_hand(run):
 
     changed = rewritten("showme", REGISTRATION, shifted)
     assert "not within mano.obj" in run("showme", changed, code=1)
+
+
+@pytest.mark.parametrize("options", [(), ("--replace",)])
+def test_some_of_a_takes_files_never_replace_all_of_them(run, options):
+    ds, _ = run("ho3d_v3", without=() if options else ["verts.json"])
+    said = run("ho3d_v3", without=["xyz.json"], code=1, options=options)
+    assert "also rest on other label files" in said
+    assert hograspnet_io.open(ds.store.files.name).store.manifest == ds.store.manifest
+
+
+def test_ycbs_meshes_alone_do_not_choose_a_format(run):
+    others = [path for path in files_of("ho3d_v3") if "textured_simple" not in path]
+    assert "dexycb or ho3d" in run("ho3d_v3", without=others, code=1)
+
+
+def test_freihands_fits_need_its_joints(run):
+    assert "needs _xyz.json" in run("freihand", without=["training_xyz"], code=1)
 
 
 def test_fpha_joins_poses_by_frame_number(run):

@@ -7,11 +7,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import trimesh
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hgn_converters import convert, write
 from hograspnet_io import HgnError
 from hograspnet_io.hub import export
+from hograspnet_io.store.meshes import Mesh
 from support import formats
 from support.archives import write_zip
 from support.command import derive, hgn
@@ -56,7 +58,7 @@ def test_rows_are_added_and_never_changed_unasked(tmp_path):
     assert ds.read(slice(None))["hand_valid"].sum(axis=1).tolist() == [1, 1, 1, 0, 2]
     assert ds.frames["has_rgb"].to_pylist() == [True, True, True, False, True]
     assert ds[1]["grip_force"] == 0.5
-    with pytest.raises(HgnError, match="replace"):
+    with pytest.raises(HgnError, match=r"front/1 differs .* replace=True"):
         write(tmp_path, [ROWS[1] | {"grip_force": 9}], INFO)
     write(tmp_path, [ROWS[1] | {"grip_force": 9}], INFO, replace=True)
     assert opened(tmp_path)[1]["grip_force"] == 9
@@ -80,12 +82,47 @@ def test_rows_are_added_and_never_changed_unasked(tmp_path):
         ({"frame": 1.5}, "int32 cannot hold it"),
         ({"rgb": b"GIF89a"}, "not a sound PNG"),
         ({"camera_from_object": [np.diag([1000.0, 1000, 1000, 1])]}, "not rigid"),
+        ({"depth_scale": 1000}, "depth_scale in metres"),
+        ({"joints_3d": [ROWS[4]["joints_3d"][0] * 1000], "hand_side": None}, "the unit is wrong"),
+        ({"intrinsics": np.transpose(ROWS[4]["intrinsics"])}, "does not end with 0, 0, 1"),
+        ({"hand_side": ["right", "left"]}, "hand_side has 2, joints_3d has 1"),
+        ({"object_names": ["ball", "cup"]}, "object_names has 2"),
+        ({"object_names": [3]}, "must be text"),
+        ({"camera_from_object": None}, "needs camera_from_object"),
         ({"split_people": "valid"}, "one of train, val, test"),
     ],
 )
 def test_a_mistake_is_named(change, message, tmp_path):
     with pytest.raises(HgnError, match=message):
         write(tmp_path / "store", [ROWS[4] | change], INFO, fields=[FORCE])
+
+
+def test_what_one_row_adds_costs_the_others_nothing(tmp_path):
+    pixels = formats.pixels_of(ROWS[0]["intrinsics"], np.array([r["joints_3d"] for r in ROWS[:3]]))
+    rows = [ROWS[0] | {"joints_2d": pixels[0] + 1}, ROWS[1], ROWS[2] | {"camera": np.nan}]
+    write(tmp_path / "store", rows, INFO, fields=[FORCE])
+    ds = opened(tmp_path / "store")
+    assert_allclose(ds.read(slice(None))["joints_2d"], [pixels[0] + 1, *pixels[1:]])
+    assert ds[2]["camera"] is None
+    posed = [row | {"mano_pose": np.zeros((1, 45))} for row in ROWS[:2]]
+    posed[0]["mano_betas"] = np.zeros((1, 10))
+    with pytest.raises(HgnError, match="front/1: a slot needs all or none of mano_pose, mano_b"):
+        write(tmp_path / "other", posed, INFO, fields=[FORCE])
+
+
+def test_two_subjects_cannot_share_a_key(tmp_path):
+    twin = ROWS[5] | {"key": ROWS[0]["key"]}
+    for rows in [ROWS[0], twin], [twin]:
+        with pytest.raises(HgnError, match="a row of p1 has this key"):
+            write(tmp_path, rows, INFO, fields=[FORCE])
+        write(tmp_path, ROWS[:1], INFO, fields=[FORCE])
+
+
+def test_a_mesh_must_be_ours_and_in_metres(tmp_path):
+    box = trimesh.creation.box([60] * 3)
+    for mesh, message in (box, "list of"), (Mesh("ball", box.vertices, box.faces), "60 m across"):
+        with pytest.raises(HgnError, match=message):
+            write(tmp_path, ROWS[:1], INFO, fields=[FORCE], meshes=[mesh])
 
 
 def test_a_converted_store_takes_no_written_rows(own_store):

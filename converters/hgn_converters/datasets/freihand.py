@@ -13,6 +13,7 @@ from hgn_converters.takes import Rows, Rule, Take, TakeConverter, declared
 from hgn_converters.takes.checks import require_near
 from hgn_schemas.dataset import DatasetInfo, HandModel, Stream
 from hgn_schemas.fields import column
+from hograspnet_io.errors import DamagedMemberError
 from hograspnet_io.geometry import rigid
 from hograspnet_io.splits.assignment import TEST
 from hograspnet_io.store.labels import Array
@@ -89,6 +90,8 @@ class FreiHand(TakeConverter):
         def table(role: str, *shape: int, dtype: str = "float64") -> Array | None:
             return take.optional(role, lambda data: json_numbers(data, count, *shape, dtype=dtype))
 
+        if "mano" in take.roles and "xyz" not in take.roles:
+            raise DamagedMemberError(f"{take.name}_mano.json needs _xyz.json; give them together")
         joints, mano, bones = table("xyz", 1, 21, 3), table("mano", 1, 61), table("scale")
         vertices = (
             table("verts", 1, 778, 3, dtype="float32") if take.wants("hand_vertices") else None

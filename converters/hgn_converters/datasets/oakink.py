@@ -1,5 +1,6 @@
 """OakInk-Image. A row is an image, so a handover's two right hands share one."""
 
+import codecs
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -43,7 +44,7 @@ from hograspnet_io.store.meshes import Mesh
 _CAMERAS = ("north_east", "south_east", "north_west", "south_west")
 _INTENTS = {"0001": "use", "0002": "hold", "0003": "lift up", "0004": "handover"}
 _PROTOCOLS = {"sp0": "split0", "sp1": "split1", "sp2": "split2", "sp0_ho": "split0_ho"}
-_SEQUENCE = r"(?P<id>[A-Z]\d{5}_\d{4}_(?P<subject>\d{4})(?:_\d{4})?)"
+_SEQUENCE = r"(?P<id>[A-Z]\d{5,6}_\d{4}_(?P<subject>\d{4})(?:_\d{4})?)"
 _TIME = r"(?P<time>\d{4}(?:-\d\d){5})"
 _ARRAYS = {"hand_v": (778, 3), "cam_intr": (3, 3), "obj_transf": (4, 4), "hand_j": (21, 3)}
 _SIDES = {TRAIN: "example_split_train", VAL: "example_split_val", TEST: "seq_test"}
@@ -111,7 +112,7 @@ class OakInk(TakeConverter):
             CONTEXT,
             "{split}/{list}",
         ),
-        Rule(r"obj/(?P<name>[A-Z]\d{5})\.(?P<type>obj|ply)", MESH, "{name}/{type}"),
+        Rule(r"obj/(?P<name>[A-Z]\d{5,6})\.(?P<type>obj|ply)", MESH, "{name}/{type}"),
     )
     size_limits: ClassVar = {CONTEXT: 128 << 20}
     labels_use_shared_context = True
@@ -120,7 +121,7 @@ class OakInk(TakeConverter):
     def condensed(self, key: str, data: bytes) -> bytes:
         """Pack each take's entries apart, so that a task unpacks only its own."""
         takes: dict[str, list[tuple[int, int, int]]] = {}
-        for take, hand, frame, camera in _ENTRIES.decode(data):
+        for take, hand, frame, camera in _ENTRIES.decode(data.removeprefix(codecs.BOM_UTF8)):
             takes.setdefault(take, []).append((camera, frame, hand))
         return msgspec.msgpack.encode(
             {take: np.array(sorted(own), "<u2").tobytes() for take, own in sorted(takes.items())}

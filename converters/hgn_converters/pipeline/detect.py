@@ -38,7 +38,7 @@ def detect_format(sources: Iterable[Source]) -> str:
     shown = ", ".join(source.label for source in pending[:3])
     unreadable = []
     # Datasets share YCB's meshes, so those decide only if nothing else does.
-    by_meshes = None
+    by_meshes = set()
     for source in pending:
         for name, converter in converters.items():
             if converter.part_of_archive(source.name):
@@ -49,14 +49,19 @@ def detect_format(sources: Iterable[Source]) -> str:
                     for claim in filter(lambda each: each.telling, converter.claims(path)):
                         if claim.kind != MESH:
                             return name
-                        by_meshes = by_meshes or name
+                        by_meshes.add(name)
                 if source.container == "folder" and ARCHIVE_NAME.search(path):
                     with suppress(HgnError):
                         pending.append(source_within(source, entry.path))
         except UnreadableSourceError as error:
             unreadable.append(f"{source.label}: {error}. Download it again.")
+    if len(by_meshes) > 1:
+        raise HgnError(
+            f"{shown}: these meshes may be for {' or '.join(sorted(by_meshes))}. Give them with "
+            "the dataset's labels, or add --format."
+        )
     if by_meshes:
-        return by_meshes
+        return by_meshes.pop()
     if unreadable:
         raise HgnError(unreadable[0])
     raise HgnError(

@@ -34,7 +34,7 @@ from hgn_converters.pipeline.take_tasks import (
 )
 from hgn_converters.takes import TakeConverter
 from hgn_schemas.manifest import Fault, Part, files_in
-from hograspnet_io.errors import CorruptStoreError
+from hograspnet_io.errors import CorruptStoreError, HgnError
 from hograspnet_io.keys import key_order, keys_sha256
 from hograspnet_io.store.part import PartReader
 
@@ -215,11 +215,14 @@ class _PartBuild:
             for name, own in by_take(converter, members, context).items()
             if self._starts_afresh() or self._known or any(is_unread(m, self._records) for m in own)
         }
-        if not self._job.replace:
-            for name, role in incomplete_takes(converter, takes, self._records, context).items():
-                if new := [each for each in takes.pop(name) if is_unread(each, self._records)]:
-                    cause = f"the stored rows of {name} also rest on {role}; give them together"
-                    self._faults.append(new[0].fault(self._plan.origins, cause))
+        for name in incomplete_takes(converter, takes, self._records, context):
+            members = takes.pop(name)
+            if new := [m for m in members if self._job.replace or is_unread(m, self._records)]:
+                cause = f"the stored rows of {name} also rest on other label files"
+                raise HgnError(
+                    f"{new[0].fault(self._plan.origins, cause)}. Give it together with the "
+                    "archives that they came from. The store is unchanged."
+                )
         return takes
 
     def _renews_rows(self) -> bool:

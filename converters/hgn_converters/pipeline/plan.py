@@ -15,6 +15,10 @@ from hograspnet_io.workers import Workers
 _BATCH = 2048
 
 
+class ChangedSourceError(HgnError):
+    key = ""
+
+
 @dataclass
 class Plan:
     """`supplied` has one member for each kind and key. `videos` are the keys of sound ones."""
@@ -73,7 +77,10 @@ def refuse_changes(plan: Plan, records: Records, workers: Workers) -> None:
 def changed_error(changed: Sequence[Member], origins: Origins) -> HgnError:
     others = f", as do {len(changed) - 1:,} more" if len(changed) > 1 else ""
     fault = changed[0].fault(origins, f"it differs from the file that was converted{others}")
-    return HgnError(f"{fault}. To take the new content, add --replace. The store is unchanged.")
+    remedy = "To take the new content, add --replace. The store is unchanged."
+    error = ChangedSourceError(f"{fault}. {remedy}")
+    error.key = fault.key
+    return error
 
 
 def _learn_checksums(origins: Origins, members: Sequence[Member], workers: Workers) -> None:

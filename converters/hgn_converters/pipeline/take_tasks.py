@@ -110,12 +110,9 @@ def is_unread(member: Member, records: Records) -> bool:
 
 def incomplete_takes(
     converter: TakeConverter, takes: Takes, records: Records, context: Mapping[str, Any]
-) -> dict[str, str]:
-    """Name, for each take that comes with fewer files than the store's rows had, one of those."""
+) -> list[str]:
+    """Name the takes that come with fewer files than the store's rows had."""
     supplied = {member.key for members in takes.values() for member in members}
     absent = (k for k, record in records[LABELS].items() if record[1] is not None)
-    return {
-        take: key.partition(ROLE_MARK)[2]
-        for key in absent
-        if key not in supplied and (take := converter.take_of_file(key, context)) in takes
-    }
+    lacking = {converter.take_of_file(key, context) for key in absent if key not in supplied}
+    return sorted(lacking & takes.keys())

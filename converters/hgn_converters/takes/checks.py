@@ -27,11 +27,16 @@ def check(labels: Labels) -> None:
     keys, arrays = labels.columns["key"], labels.arrays
     with np.errstate(invalid="ignore", divide="ignore"):
         for name, values in arrays.items():
-            if values.shape[1:][-2:] == (4, 4):
+            if name == "intrinsics":
+                odd, cause = abs(values[:, 2] - (0, 0, 1)) > 1e-6, "does not end with 0, 0, 1"
+            elif values.shape[1:][-2:] == (4, 4):
                 odd = (abs(values[..., 3, :] - (0, 0, 0, 1)) > 1e-6).any(axis=-1)
                 odd |= abs(np.linalg.det(values[..., :3, :3]) - 1) > 0.2
-                for row in np.flatnonzero(odd.reshape(len(keys), -1).any(axis=1)).tolist():
-                    labels.faults.setdefault(keys[row], f"{name} of {keys[row]} is not rigid")
+                cause = "is not rigid"
+            else:
+                continue
+            for row in np.flatnonzero(odd.reshape(len(keys), -1).any(axis=1)).tolist():
+                labels.faults.setdefault(keys[row], f"{name} of {keys[row]} {cause}")
         for cause, wrong in (*_of_hands(arrays), *_of_places(arrays)):
             if wrong.size and wrong.mean() > _MOST_WRONG:
                 raise DamagedMemberError(f"{cause}, in {keys[0]} and the rows beside it")
@@ -52,16 +57,19 @@ def require_near(found: Array, expected: Array, tolerance: float, what: str) -> 
 
 
 def _of_hands(arrays: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
-    if not {"joints_3d", "hand_side"} <= arrays.keys():
+    if "joints_3d" not in arrays:
         return
     valid = arrays["hand_valid"]
-    joints, sides = arrays["joints_3d"][valid], arrays["hand_side"][valid]
+    joints = arrays["joints_3d"][valid]
     bones = np.linalg.norm(joints[:, 1:] - joints[:, OPENPOSE_HAND.parents[1:]], axis=-1)
     palm = bones[:, 8]
     yield "the hand's size is impossible, so the unit is wrong", _outside(palm, _PALM_M)
     across = np.linalg.norm(joints[:, 9::4] - joints[:, 5:6], axis=-1)
     is_jumbled = (np.diff(across) < 0).any(axis=1) | (bones.max(axis=1) > 1.3 * palm)
     yield "the joints are not in the format's order", is_jumbled
+    if "hand_side" not in arrays:
+        return
+    sides = arrays["hand_side"][valid]
     for side, sign in (_LEFT, -1), (_RIGHT, 1):
         name = FIELDS["hand_side"].categories[side]
         curl = sign * right_curl(joints[sides == side])

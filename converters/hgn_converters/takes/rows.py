@@ -149,14 +149,24 @@ def _as_array(field: Field, values: Any, count: int) -> Array:
 
 
 def _add_followers(arrays: dict[str, Array]) -> None:
+    def lacks(name: str) -> bool:
+        return name not in arrays or bool(np.isnan(arrays[name]).any())
+
+    def fill(name: str, values: Array) -> None:
+        given = arrays.setdefault(name, values)
+        if given is not values:
+            absent = np.isnan(given).all(axis=tuple(range(2, given.ndim)), keepdims=True)
+            arrays[name] = np.where(absent, values, given).astype(given.dtype)
+
     for name, pixels in _PIXELS_OF.items():
-        if {name, "intrinsics"} <= arrays.keys() and pixels not in arrays:
+        if {name, "intrinsics"} <= arrays.keys() and lacks(pixels):
             lenses = arrays["intrinsics"], arrays.get("distortion")
-            arrays[pixels] = geometry.pixels_of(arrays[name], *lenses)
+            fill(pixels, geometry.pixels_of(arrays[name], *lenses))
     if (placed := arrays.get("camera_from_hand")) is not None:
-        turns = geometry.nearest_rotation(placed[..., :3, :3])
-        arrays.setdefault("mano_root", geometry.axis_angle_from_rotation(turns))
-        arrays.setdefault("hand_scale", np.ones(placed.shape[:2]))
+        if lacks("mano_root"):
+            turns = geometry.nearest_rotation(placed[..., :3, :3])
+            fill("mano_root", geometry.axis_angle_from_rotation(turns))
+        fill("hand_scale", np.ones(placed.shape[:2]))
 
 
 def _mark_missing(labels: Labels, fields: Mapping[str, Field]) -> None:

@@ -10,6 +10,7 @@ import msgspec
 from hgn_converters.archives.source import Source
 from hgn_converters.interface import MESH, Row
 from hgn_converters.pipeline.commit import format_held, require_format
+from hgn_converters.pipeline.plan import ChangedSourceError
 from hgn_converters.pipeline.report import Report
 from hgn_converters.pipeline.run import Run
 from hgn_converters.pipeline.selection import Selection
@@ -26,6 +27,7 @@ from hograspnet_io.progress import Progress
 from hograspnet_io.store.files import StoreFiles
 from hograspnet_io.store.manifest_file import read_manifest
 from hograspnet_io.store.meshes import Mesh
+from hograspnet_io.store.reader import Store
 from hograspnet_io.store.writer import StoreWriter, is_vacant, writable_root
 from hograspnet_io.workers import Workers
 
@@ -65,6 +67,8 @@ def write(
         )
     known = FIELDS | {field.name: field for field in fields} | held.fields
     names = set(held.fields)
+    stored = Store(StoreFiles(root), held).parts
+    part_of_key = {key: p.entry.name for p in stored for key in p.column("key").to_pylist()}
     root.parent.mkdir(parents=True, exist_ok=True)
     with (
         Workers(workers) as pool,
@@ -72,10 +76,16 @@ def write(
     ):
         with tarfile.open(spool := Path(folder, "rows.tar"), "w") as archive:
             for row in rows:
-                for member in members_of(row, known, info.protocols):
-                    add_member(archive, *member)
+                for part, kind, key, data in members_of(row, known, info.protocols):
+                    if (first := part_of_key.setdefault(key, part)) != part:
+                        raise HgnError(
+                            f"{key}: a row of {first} has this key. Nothing was written."
+                        )
+                    add_member(archive, part, kind, key, data)
                 names.update(row)
             for mesh in meshes:
+                if not isinstance(mesh, Mesh):
+                    raise HgnError(f"`meshes` must be a list of {Mesh.__module__}.Mesh.")
                 add_member(archive, "", MESH, f"{mesh.name}/mesh", packed(vars(mesh)))
         used = [field for name, field in known.items() if name in names]
         labels = [field for field in used if not field.is_image]
@@ -85,7 +95,13 @@ def write(
         with StoreWriter(root, create_for=FORMAT) as writer:
             shown = Progress(progress)
             run = Run(FORMAT, converter, Selection(), False, replace, writer, pool, shown)
-            report = run.convert([Source.at(spool)], {})
+            try:
+                report = run.convert([Source.at(spool)], {})
+            except ChangedSourceError as error:
+                raise HgnError(
+                    f"{error.key} differs from what {root} holds. To take the new content, pass "
+                    "replace=True. The store is unchanged."
+                ) from None
     if report.faults:
         causes = first_lines(f"{fault.key}: {fault.cause}" for fault in report.faults)
         raise HgnError(f"Some rows cannot be stored, so their subjects were not written:\n{causes}")

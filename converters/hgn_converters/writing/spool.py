@@ -18,7 +18,9 @@ from hgn_schemas.manifest import SPLITS
 from hograspnet_io.errors import HgnError
 
 SPLIT_PREFIX = "split_"
+SLOT_AXES = ("hand", "object", "figure")
 _NO_SUBJECT = "all"
+_COARSEST_DEPTH_M = 0.1
 
 
 def packed(values: Mapping[str, Any]) -> bytes:
@@ -43,11 +45,10 @@ def members_of(
     key = row.get("key")
     if not (isinstance(key, str) and key and key.isprintable()):
         raise HgnError(f"Every row needs a `key` of printable text, and one has {key!r}.")
+    row = {name: value for name, value in row.items() if not _is_unknown(value)}
     part = re.sub(r"[^A-Za-z0-9_-]", "_", str(row.get("subject") or "")).strip("_-") or _NO_SUBJECT
     labels = {}
     for name, value in row.items():
-        if value is None:
-            continue
         try:
             if name.startswith(SPLIT_PREFIX) and name[len(SPLIT_PREFIX) :] in protocols:
                 if value not in SPLITS:
@@ -55,6 +56,8 @@ def members_of(
                 labels[name] = value
             elif name == "object_names":
                 labels[name] = np.array(value, object, ndmin=1).tolist()
+                if not all(isinstance(each, str | None) for each in labels[name]):
+                    raise ValueError("each must be text")
             elif name not in fields or fields[name].storage == "computed":
                 raise ValueError("no such field is standard, or among `fields` or the protocols")
             elif fields[name].is_image:
@@ -63,9 +66,27 @@ def members_of(
                 labels[name] = _label(fields[name], value)
         except (ValueError, TypeError, OverflowError) as error:
             raise HgnError(f"{key}: cannot write {name}: {error}. Nothing was written.") from None
-    if "depth" in row and row.get("depth_scale") is None and row["depth"] is not None:
-        raise HgnError(f"{key}: depth needs depth_scale, such as 0.001 for millimetres.")
+    _require_agreement(key, row, labels, fields)
     yield part[:100], LABELS, key, packed(labels)
+
+
+def _is_unknown(value: Any) -> bool:
+    return value is None or (isinstance(value, float | np.floating) and bool(np.isnan(value)))
+
+
+def _require_agreement(key: str, row: Row, labels: Row, fields: Mapping[str, Field]) -> None:
+    if "depth" in row and not 0 < labels.get("depth_scale", 0) <= _COARSEST_DEPTH_M:
+        raise HgnError(f"{key}: depth needs depth_scale in metres, such as 0.001 for millimetres.")
+    if "object_names" in labels and "camera_from_object" not in labels:
+        raise HgnError(f"{key}: object_names needs camera_from_object, which may be NaN.")
+    axes = {name: fields[name].dims[:1] for name in labels if name in fields}
+    for axis in SLOT_AXES:
+        slots = {name: len(labels[name]) for name, own in axes.items() if own == (axis,)}
+        if axis == "object" and "object_names" in labels:
+            slots["object_names"] = len(labels["object_names"])
+        if len(set(slots.values())) > 1:
+            counts = ", ".join(f"{name} has {count}" for name, count in slots.items())
+            raise HgnError(f"{key}: give each field one value for each {axis}: {counts}.")
 
 
 def _label(field: Field, value: Any) -> Any:

@@ -13,7 +13,7 @@ K = np.array([[604.5, 0, 425.25], [0, 603.75, 243.5], [0, 0, 1]])
 # Intent, hands, and the side of the subject and object protocols. A handover may cross groups.
 TAKES = {
     "A01001_0001_0000/2021-09-26-19-59-58": ("use", 1, "train", "test"),
-    "Y27035_0003_0007/2021-10-03-14-21-07": ("lift up", 1, "test", "val"),
+    "S100014_0003_0007/2021-10-03-14-21-07": ("lift up", 1, "test", "val"),
     "A01001_0004_0001_0007/2021-10-09-15-02-33": ("handover", 2, None, "test"),
 }
 
@@ -66,7 +66,7 @@ def build(size=1):
             "anno_v2.1.zip": anno,
             "obj.zip": {
                 "obj/A01001.obj": f.obj(scans["A01001"], faces),
-                "obj/Y27035.ply": ply(scans["Y27035"], faces),
+                "obj/S100014.ply": ply(scans["S100014"], faces),
             },
             "": stream,
         },
