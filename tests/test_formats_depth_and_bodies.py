@@ -12,8 +12,8 @@ import hograspnet_io
 from hgn_converters import convert
 from hograspnet_io import HgnError
 from hograspnet_io.view import Take
-from support.archives import write_folder
-from support.formats import h36m, icvl, msra, nyu, pickled, pw3d, rhd, spin
+from support.archives import write_folder, write_zip
+from support.formats import encoded, h36m, icvl, msra, nyu, pickled, pw3d, rhd, spin
 
 NYU_SCORED = [0, 3, 6, 9, 12, 15, 18, 21, 24, 25, 27, 30, 31, 32]
 H36M_VIEW = "S9/MyPoseFeatures/{}/WalkDog.60457274.cdf"
@@ -204,6 +204,20 @@ def test_a_lists_val_holds_whole_takes(converted, pattern):
     val = converted({"h36m_train.npz": spin_list(names)}).split("official", "val")
     people = np.array(val.frames["benchmark_index"].to_pylist()) // 4
     assert set(np.unique(people, return_counts=True)[1]) == {4}
+
+
+def test_lsps_two_downloads_keep_their_own_images(tmp_path):
+    lists = {
+        "lsp_dataset_original_train": "lsp_dataset_original",
+        "lsp_dataset_test": "lsp_dataset",
+    }
+    for size, (name, archive) in enumerate(lists.items(), 8):
+        np.savez(tmp_path / name, imgname=["images/im0001.jpg"], center=[[4, 4]], scale=[0.02])
+        photo = encoded(np.zeros((size, size, 3), np.uint8), "JPEG")
+        write_zip(tmp_path / f"{archive}.zip", {"images/im0001.jpg": photo})
+    convert(sorted(tmp_path.iterdir()), tmp_path / "store", workers=1)
+    ds = hograspnet_io.open(tmp_path / "store")
+    assert [len(ds[f"{name}/im0001.jpg/0"]["rgb"]) for name in lists] == [8, 9]
 
 
 def test_the_boxes_of_four_rows_are_not_taken_for_a_matrix(converted):

@@ -127,6 +127,8 @@ def _container(name: str, head: bytes) -> Container:
         return "tar.gz"
     if head[257:262] == b"ustar":
         return "tar"
+    if name.lower().endswith(".npz"):
+        return "file"
     if head.startswith(b"PK") or name.lower().endswith(".zip"):
         return "zip"
     return "tar" if ARCHIVE_NAME.search(name) else "file"

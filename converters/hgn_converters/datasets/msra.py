@@ -29,7 +29,7 @@ class MSRA(TakeConverter):
     about = About(
         "https://jimmysuen.github.io",
         "cvpr15_MSRAHandGestureDB.zip",
-        checked="one gesture's joint.txt and one depth file",
+        checked="one gesture's joint.txt and one depth file; all labels, from an export",
         left_out="The JPEG previews, which have joints drawn on them.",
     )
     info = DatasetInfo(

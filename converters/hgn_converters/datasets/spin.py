@@ -56,7 +56,7 @@ class Spin(TakeConverter):
         "Lists such as h36m_train.npz, mpi_inf_3dhp_train.npz, coco_2014_train.npz or "
         "up_3d_lsp_test.npz, with their images. For AH36M and A3DPW, also 3D-Multibodies' "
         "h36m-p2_amb3.npz, 3dpw_amb3.npz and 3dpw_test_all.npz",
-        checked="mmpose's eight rows of Human3.6M and four of MPI-INF-3DHP, with images",
+        checked="mmpose's four frames each of Human3.6M and MPI-INF-3DHP, with images",
         left_out="Silhouettes and part masks. The lists have no camera to keep.",
     )
     info = DatasetInfo(
@@ -97,11 +97,12 @@ class Spin(TakeConverter):
 
     def claims(self, path: str) -> Sequence[Claim]:
         if found := _IMAGE.search(path):
-            return [Claim("rgb", found[1], "all", telling=False)]
+            return [Claim("rgb", _with_edition(found[1], path), "all", telling=False)]
         return super().claims(path)
 
     def image_of(self, kind: str, key: str) -> str:
-        return key.partition("/")[2].rpartition("/")[0]
+        name, _, rest = key.partition("/")
+        return _with_edition(rest.rpartition("/")[0], name)
 
     def read_take(self, take: Take) -> Iterator[Rows]:
         table = take.read("list", partial(_arrays, _ARRAYS), f"{take.name}.npz")
@@ -123,6 +124,11 @@ class Spin(TakeConverter):
                 benchmark_index=rows,
                 **_values({name: values[rows] for name, values in table.items()}, slots),
             )
+
+
+def _with_edition(image: str, place: str) -> str:
+    """LSP's two downloads have the same names for images of different sizes."""
+    return f"original/{image}" if "lsp_dataset_original" in place.lower() else image
 
 
 def _arrays(names: str, data: bytes) -> dict[str, Array]:

@@ -53,7 +53,7 @@ class YcbAffordance(TakeConverter):
     about = About(
         "https://github.com/enriccorona/YCB_Affordance",
         "Its data folder and models; for the scenes also YCB_Affordance_grasps and YCB-Video",
-        checked="all 367 designed grasps and the split lists, but no scene",
+        checked="all 367 designed grasps, and the split against GanHand's indices; no scene",
         left_out="The simulator's own pose and angles; YCB-Video's depth and masks.",
     )
     info = DatasetInfo(
@@ -84,9 +84,9 @@ class YcbAffordance(TakeConverter):
         array("afforded_valid", "bool", ("grasp",), "The slot holds a grasp."),
         array("afforded_object", "int32", ("grasp",), "The slot of the grasped object."),
         array("afforded_grasp_id", "int32", ("grasp",), "The grasp's Feix number."),
-        array("afforded_pca", "float64", ("grasp", "mano_angle"), "The right hand's PCA weights, "
+        array("afforded_pca", "float32", ("grasp", "mano_angle"), "The right hand's PCA weights, "
               "with no mean added.", valid="afforded_valid"),
-        array("camera_from_grasp", "float64", ("grasp", "matrix_row", "matrix_col"), "As "
+        array("camera_from_grasp", "float32", ("grasp", "matrix_row", "matrix_col"), "As "
               "camera_from_hand, for a hand with no shape.", "m", "camera", "afforded_valid"),
         array("table_valid", "bool", (), "The table's plane is known."),
         array("table_normal", "float64", ("xyz",), "n of the table's plane n . x = d.",

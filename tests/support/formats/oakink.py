@@ -22,7 +22,7 @@ def build(size=1):
     rng = np.random.default_rng(0)
     colour = f.encoded(f.picture(rng, 848, 480))
     rgb = f.decoded(colour)
-    scans = {take[:6]: rng.normal(0.3, 0.04, (4, 3)) for take in TAKES}
+    scans = {take.partition("_")[0]: rng.normal(0.3, 0.04, (4, 3)) for take in TAKES}
     anno, stream, rows, lists = {}, {}, {}, {"seq_all": []}
     splits = {protocol: {} for protocol in ("sp0", "sp1", "sp2", "sp0_ho")}
     for take, (intent, count, by_subject, by_object) in TAKES.items():
@@ -33,7 +33,7 @@ def build(size=1):
                 hands = [f.hand(rng) for _ in range(count)]
                 rows[key] = truth(hands, extrinsics, placed) | {
                     "intent": intent,
-                    "object_name": take[:6],
+                    "object_name": take.partition("_")[0],
                     "subject": take.split("/")[0].split("_")[2],
                     "receiver": "0007" if count == 2 else None,
                     "date": take[-19:-9],
