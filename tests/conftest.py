@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import shutil
 from pathlib import Path
@@ -12,6 +13,8 @@ from support.hub import LoopbackHub
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+# A user's script imports it for the fork server. Here each worker would, which takes seconds.
+multiprocessing.set_forkserver_preload(["torch"])
 
 
 @pytest.fixture(scope="session")

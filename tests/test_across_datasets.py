@@ -54,9 +54,7 @@ def test_one_loader_gives_every_datasets_truth(stores):
 
 def test_the_manuals_examples_run(stores, monkeypatch):
     monkeypatch.chdir(stores[0])
-    names = run_examples(
-        "datasets.md", edit=lambda text: text.replace('"dexycb": "s0"', '"dexycb": "s1"')
-    )
+    names = run_examples("datasets.md", edit=lambda text: text.replace('"s0"', '"s1"'))
     assert names["common"] == {"003_cracker_box"}
 
 

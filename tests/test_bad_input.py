@@ -250,7 +250,7 @@ def test_a_folder_that_is_not_a_store_is_left_alone(name, download, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--format", "ho3"], "Use one of: dexycb, hograspnet"),
+        (["--format", "ho3"], "Use one of: 3dpw, arctic"),
         (["--format", "dexycb"], "no file here is DexYCB's"),
         (["--subjects", "1,5"], "nothing of subject 5"),
         (["--subjects", ""], "--subjects is empty"),
