@@ -69,14 +69,7 @@ class _Record:
         self.state = state
 
 
-class _Unpickler(pickle._Unpickler):
-    """The one in Python. The one in C fills gigabytes when a damaged index tells it to."""
-
-    # So does a bytearray's stated length, whereas bytes are only read.
-    dispatch = pickle._Unpickler.dispatch | {
-        pickle.BYTEARRAY8[0]: pickle._Unpickler.dispatch[pickle.BINBYTES8[0]]
-    }
-
+class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> type:
         return _stand_in(f"{module}.{name}")
 

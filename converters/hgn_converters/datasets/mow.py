@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hgn_converters.datasets.common import REST_WRIST_M, RGB
-from hgn_converters.decoding.images import checked_colour
+from hgn_converters.decoding.images import image_size
 from hgn_converters.decoding.values import numbers, read_json
 from hgn_converters.decoding.wavefront import read_textured_obj
 from hgn_converters.interface import LABELS, MESH, About, scaled_name
@@ -73,7 +73,7 @@ class MOW(TakeConverter):
 
     def read_take(self, take: Take) -> Iterator[Rows]:
         entries = take.read("poses", _entries, "poses.json")
-        sides = take.many(entries, lambda data: max(checked_colour(data, None)[1:]))
+        sides = take.many(entries, lambda data: max(image_size(data)))
         if len(sides) < len(entries):
             take.notes["poses.json names an image that is absent"] += len(entries) - len(sides)
         if not (names := sorted(sides)):

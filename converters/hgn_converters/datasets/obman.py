@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
+lazy import cv2
 
 from hgn_converters.datasets.common import OPENCV_FROM_OPENGL, RGB
 from hgn_converters.decoding.images import as_mask, decode_channels
@@ -161,7 +162,7 @@ class ObMan(TakeConverter):
     def read_images(self, kind: str, data: bytes, size: Size, row: Row) -> Images:
         if kind.startswith("rgb"):
             return super().read_images(kind, data, size, row)
-        planes = np.ascontiguousarray(decode_channels(data, size).transpose(2, 0, 1))[::-1]
+        planes = cv2.split(decode_channels(data, size))[::-1]
         fields = _DEPTHS if kind == "depth" else _SEGMENTATIONS
         images = {field.name: plane for field, plane in zip(fields, planes, strict=True)}
         if kind == "segm":

@@ -27,6 +27,15 @@ def checked_colour(data: bytes, size: tuple[int, int] | None) -> EncodedImage:
     return EncodedImage(data, width, height)
 
 
+def image_size(data: bytes) -> tuple[int, int]:
+    """Read the width and height from a JPEG's or PNG's header."""
+    with _as_damage("JPEG or PNG"):
+        if not data.startswith(JPEG_START):
+            return PngImagePlugin.PngImageFile(io.BytesIO(data)).size
+        height, width, *_ = simplejpeg.decode_jpeg_header(data)
+    return width, height
+
+
 def decode_plane(data: bytes, size: tuple[int, int] | None, dtype: str) -> Array:
     """Decode a PNG of depth or of a mask to (height, width), with no change of value."""
     image = _decode_png(data, size)
@@ -48,8 +57,9 @@ def decode_plane(data: bytes, size: tuple[int, int] | None, dtype: str) -> Array
 def decode_channels(data: bytes, size: tuple[int, int] | None) -> Array:
     """Decode a JPEG or an 8-bit PNG, whose channels may hold numbers, to (height, width, RGB)."""
     if data.startswith(JPEG_START):
-        checked_colour(data, size)
-        return np.asarray(simplejpeg.decode_jpeg(data))
+        check_size(image_size(data), size)
+        with _as_damage("JPEG"):
+            return np.asarray(simplejpeg.decode_jpeg(data, strict=True))
     image = _decode_png(data, size)
     if image.mode == "I;16":
         raise DamagedMemberError("it must have 8 bits a channel, not 16")

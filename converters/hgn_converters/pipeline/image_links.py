@@ -57,12 +57,22 @@ def _probe(origins: Origins, video: Member) -> tuple[int, int] | str:
 def read_images(
     origins: Origins, members: Sequence[Member]
 ) -> Iterator[bytes | DamagedMemberError]:
-    """Read members as `read_members` does, with a JPEG for each frame of a video."""
-    for video, run in groupby(members, lambda each: each.frames and (each.origin, each.entry.path)):
+    """Read members as `read_members` does, with a JPEG for each frame of a video.
+
+    Neighbours that share a file get the same object.
+    """
+    for video, run in groupby(members, lambda each: each.frames and _file_of(each)):
         own = list(run)
         if not video:
-            yield from read_members(origins, own)
+            files = [list(rows) for _, rows in groupby(own, _file_of)]
+            contents = read_members(origins, [rows[0] for rows in files])
+            for rows, data in zip(files, contents, strict=True):
+                yield from [data] * len(rows)
         elif isinstance(data := next(read_members(origins, own[:1])), DamagedMemberError):
             yield from [data] * len(own)
         else:
             yield from jpeg_frames(data, [member.frame for member in own])
+
+
+def _file_of(member: Member) -> tuple[int, str]:
+    return member.origin, member.entry.path

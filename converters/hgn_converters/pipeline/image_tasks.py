@@ -62,6 +62,7 @@ class ShardTask:
             strict=True,
         )
         written = WrittenShards([], [], [], sum(member.share_of_bytes for member in members))
+        latest = None
         with ExitStack() as stack:
             writers = [
                 stack.enter_context(ImageShardWriter(self.root, layout, self.number))
@@ -75,7 +76,9 @@ class ShardTask:
                     try:
                         if isinstance(data := next(contents), DamagedMemberError):
                             raise data
-                        images = self._encode(data, rows.facts[place] if rows.facts else {})
+                        if rows.facts or data is not latest:
+                            encoded = self._encode(data, rows.facts[place] if rows.facts else {})
+                        images, latest = encoded, data
                         crc32 = member.crc32_of(data)
                     except DamagedMemberError as error:
                         written.faults.append(member.fault(self.origins, error))
