@@ -56,6 +56,8 @@ def test_the_manuals_examples_run(stores, monkeypatch):
     monkeypatch.chdir(stores[0])
     names = run_examples("datasets.md", edit=lambda text: text.replace('"s0"', '"s1"'))
     assert names["common"] == {"003_cracker_box"}
+    for view in names["train"], names["test"]:
+        assert set(view.frames["object_name"].to_pylist()) == names["common"]
 
 
 def test_ycbs_names_find_each_datasets_own(stores, tmp_path):

@@ -213,7 +213,7 @@ def test_visibility_of_the_real_clip(samples, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["visibility"], "there is no depth. Convert"),
+        (["visibility"], "there is no depth. If the dataset"),
         (["phase"], "there is no mesh of any object"),
         (["vertices", "--fields", "rgb"], "rgb is not of vertices. Choose among: hand_vertices"),
         (["vertices", "--fields", ""], "--fields is empty"),

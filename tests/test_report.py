@@ -107,7 +107,7 @@ def test_subjects_that_lack_images_are_named(capture, tmp_path):
     figures, page = report(tmp_path / "store", tmp_path / "masks.html", "--check", "all")
     rows = Counter(source.facts(key)["subject"] for key in source.source_keys(capture))
     gap = {"fields": ["hand_mask", "object_mask"], "rows": rows["S01"]}
-    assert gap | {"subjects": {"S01": rows["S01"]}} in figures["missing"]
+    assert gap | {"parts": {"S01": rows["S01"]}} in figures["missing"]
     assert figures["rows_checked"] == rows["S10"]
     assert set(figures["agreement"]["along_mm"]) == {None}
     assert "errors along that line went unseen" in page.text
@@ -121,7 +121,7 @@ def test_unlabelled_rows_are_missing_and_not_wrong(tmp_path):
     assert {key[-1] for key in figures["agreement"]["key"]} == {"1", "2"}
     (gap,) = (gap for gap in figures["missing"] if "hand_valid" in gap["fields"])
     assert "joints_3d" in gap["fields"]
-    assert gap["subjects"] == {take.subject: 2}
+    assert gap["parts"] == {take.subject: 2}
     assert "Licence: CC-BY-NC-4.0" in page.text
 
 

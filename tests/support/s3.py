@@ -93,7 +93,7 @@ class Proxy(Endpoint):
 def server_program():
     """Return rclone's path, or None."""
     tools = Path(__file__).parents[2] / ".venv" / "tools" / "bin"
-    return shutil.which("rclone") or shutil.which("rclone", path=tools)
+    return shutil.which("rclone", path=tools) or shutil.which("rclone")
 
 
 @contextmanager

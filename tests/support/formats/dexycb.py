@@ -38,7 +38,7 @@ def truth(take, serial, frame):
 def build(size=1):
     takes = [
         Take(frames=2 * size, serials=(MASTER, SERIALS[7]), unlabelled=(0,)),
-        Take(SUBJECTS[6], "20200928_150000", "left", (9, 2, 17), 2, size, (SERIALS[6],)),
+        Take(SUBJECTS[6], "20200928_150000", "left", (9, 2, 17), 1, size, (SERIALS[6],)),
         Take(SUBJECTS[7], "20201002_110000", frames=size, serials=(MASTER,)),
     ]
     depth = np.full((480, 640), 800, np.uint16)

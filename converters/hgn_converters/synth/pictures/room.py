@@ -75,7 +75,9 @@ def stand(solid: Solid, hand: Hand, motion: Motion, rng: np.random.Generator) ->
     level = np.linalg.norm(underside[:, None, :2] - skin[:, :2], axis=2)
     room = np.where(skin[:, 2] < underside[:, 2:], level, np.inf).min(axis=1).clip(max=2.5)
     off_balance = np.linalg.norm(underside - np.average(centres, 0, areas), axis=1)
-    best = (off_balance + underside[:, 2] - 6 * room.clip(max=1.5)).argmin()
+    cost = off_balance + underside[:, 2] - 6 * room.clip(max=1.5)
+    # A round object has ties, which the last bit of a sum must not decide.
+    best = np.isclose(cost, cost.min()).argmax()
     (x, y, top), radius = underside[best], max(0.6 * room[best], 0.25)
     post = lathe([(0, 3), (0.4, 3), (0.6, radius), (top, radius)], steps=3)
     return [Body(*post.moved(x, y), any_colour(rng))]
