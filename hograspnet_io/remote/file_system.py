@@ -89,10 +89,7 @@ class RemoteFileSystem:
             # A server need not state a length, and then a cut body looks whole.
             may_be_cut = signed is None
         elif len(data) > end - start:
-            raise RemoteError(
-                f"{public_name(self._url_of(path))}: the server ignores range requests. "
-                "Use a server that honours them, or download the files first."
-            )
+            raise _ranges_ignored(self._url_of(path))
         else:
             may_be_cut = len(data) < end - start
         if may_be_cut:
@@ -157,15 +154,16 @@ class RemoteFileSystem:
     def _tuned_options(self) -> dict[str, Any]:
         """Add our defaults beneath the user's options and fsspec's own configuration."""
         options = {**conf.get(self._protocol, {}), **self._options}
+        # We retry, and retries within retries would multiply.
         if self._protocol in ("s3", "s3a"):
             options["config_kwargs"] = {
-                # We retry, and retries within retries would multiply.
                 "retries": {"total_max_attempts": 1},
                 "signature_version": "s3v4",
                 "max_pool_connections": MAX_PARALLEL_REQUESTS,
                 **(options.get("config_kwargs") or {}),
             }
         elif self._protocol in ("http", "https"):
+            options.setdefault("retries", 0)
             given = options.get("client_kwargs") or {}
             options["client_kwargs"] = {
                 "timeout": ClientTimeout(sock_connect=15, sock_read=30),
@@ -182,7 +180,17 @@ def _cat(fs: Any, path: str, start: int | None, end: int | None) -> bytes:
     except Exception as error:
         if status_of(error) == 416:  # The range starts past the file's end.
             return b""
+        # fsspec has no type for this.
+        if isinstance(error, ValueError) and "support range requests" in str(error):
+            raise _ranges_ignored(path) from None
         raise
+
+
+def _ranges_ignored(url: str) -> RemoteError:
+    return RemoteError(
+        f"{public_name(url)}: the server ignores range requests. "
+        "Use a server that honours them, or download the files first."
+    )
 
 
 class _RemoteFile(io.RawIOBase):
