@@ -11,6 +11,7 @@ from PIL import Image
 import hograspnet_io
 from hgn_converters import convert
 from hograspnet_io import HgnError
+from hograspnet_io.report import measure_agreement
 from hograspnet_io.view import Take
 from support.archives import write_folder, write_zip
 from support.formats import encoded, h36m, icvl, msra, nyu, pickled, pw3d, rhd, spin
@@ -57,6 +58,8 @@ def test_real_rhd_hands_lie_on_their_own_masks(samples, tmp_path):
     assert len(ds.split("official", "test")) == 2728
     assert (whole(ds, "joints_3d")["joints_3d"][..., 2] <= 0).any(axis=(1, 2)).sum() == 79
     assert Take(ds, on_note=print).key in ds.where(has_rgb=True)
+    # The hands are at different depths and share one mask.
+    assert np.nanmax(measure_agreement(ds)["error_mm"].to_numpy()) < 30
     hands, fingers = [], []
     for frame in range(24):
         row = ds[f"evaluation/{frame}"]

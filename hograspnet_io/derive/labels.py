@@ -191,9 +191,11 @@ def _plan(
         return None
     part = view.store.parts[0]
     if absent := [n for n in deriver.needs if n not in (*part.label_groups, *part.column_names)]:
+        remedy = "If the dataset has that, convert its labels and calibration with every field."
+        if absent == ["joints_3d"] and "mano_root" in part.label_groups:
+            remedy = "Run `hgn derive STORE joints`."
         raise HgnError(
-            f"{store.files.name}: {what} needs {', '.join(absent)}, which {name} lacks. If the "
-            "dataset has that, convert its labels and calibration with every field."
+            f"{store.files.name}: {what} needs {', '.join(absent)}, which {name} lacks. {remedy}"
         )
     record = Derivation(
         what=what,

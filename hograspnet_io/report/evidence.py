@@ -100,9 +100,11 @@ def _belongs_to_first(seen: Observation, pixels: Array, hands: Array, forearm: b
     wrist = hands[0, WRIST]
     forward = hands[0, MIDDLE_BASE] - wrist
     z = seen.depth_at(pixels)
-    # At an edge, the reading may be the background's.
-    z = np.where(np.abs(z - wrist[2]) < 0.3, z, wrist[2])
-    points = seen.lift(pixels, z)
-    is_hand = (points - wrist) @ forward > _FOREARM_GAP_M * np.linalg.norm(forward)
-    nearest = np.linalg.norm(points[:, None, None] - hands, axis=-1).min(axis=2).argmin(axis=1)
+    # At an edge, the reading may be the background's. Then each hand is tried at its own depth.
+    depths = hands[:, WRIST, 2]
+    points = np.stack([seen.lift(pixels, np.where(abs(z - own) < 0.3, z, own)) for own in depths])
+    is_hand = (points[0] - wrist) @ forward > _FOREARM_GAP_M * np.linalg.norm(forward)
+    nearest = (
+        np.linalg.norm(points[:, :, None] - hands[:, None], axis=-1).min(axis=2).argmin(axis=0)
+    )
     return np.asarray((is_hand | (not forearm)) & (nearest == 0))
