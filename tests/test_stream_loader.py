@@ -115,6 +115,17 @@ def test_ranks_and_workers_share_rows_and_bytes(world_size, workers, shuffle, hu
     assert hub.bytes_served <= sum(own) + 65_536 * len(own)
 
 
+def test_workers_that_start_in_pythons_default_way(hub, store, ds):
+    publish(store, REPO, streams="crop", workers=1)
+    done = hub.python(
+        "import datasets; from hograspnet_io.torch import StreamLoader; "
+        f"stream = datasets.load_dataset({REPO!r}, 's1', split='trainval', streaming=True); "
+        "loader = StreamLoader(stream, 4, 16, uneven=True, num_workers=2); "
+        "print(*(key for batch in loader for key in batch['key']))"
+    )
+    assert sorted(done.stdout.split()) == sorted_keys(ds.split("s1", "trainval")), done.stderr
+
+
 @given(st.lists(st.integers(0, 40), max_size=9), st.integers(1, 4), st.integers(1, 13))
 def test_interleaving_gives_each_row_once_in_full_batches(lengths, at_once, batch_size):
     rows = pa.table({"row": np.arange(sum(lengths))})

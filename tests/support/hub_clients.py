@@ -1,5 +1,6 @@
 """Pointing `huggingface_hub` and `datasets` at the loopback Hub."""
 
+import multiprocessing
 import os
 import sys
 from contextlib import ExitStack, contextmanager
@@ -57,6 +58,10 @@ def pointed_at(variables):
         for forget in (HfFileSystem.clear_instance_cache, close_session):
             forget()
             stack.callback(forget)
+        # A fork server's workers would have none of this, and an earlier test's variables.
+        method = multiprocessing.get_start_method()
+        stack.callback(multiprocessing.set_start_method, method, force=True)
+        multiprocessing.set_start_method("fork", force=True)
         yield
 
 
