@@ -58,13 +58,14 @@ def decode_plane(data: Any, out: Array, rows: int | None = None) -> Array:
 
 
 def _deflated(data: Array) -> bytes:
-    """Flush the first byte by itself, so that equal pixels always give equal bytes.
+    """Flush eight bytes by themselves, so that equal pixels always give equal bytes.
 
-    ISA-L's fast path begins a stream by hashing a register that holds an address.
+    In ISA-L 2.32, the fast path begins a stream by hashing an address. A few bytes take the slow
+    path instead, which counts as a beginning only if it gets four or more.
     """
     stream = isal_zlib.compressobj(1)
-    first = stream.compress(data[:1]) + stream.flush(isal_zlib.Z_SYNC_FLUSH)
-    return b"".join([first, stream.compress(data[1:]), stream.flush()])
+    first = stream.compress(data[:8]) + stream.flush(isal_zlib.Z_SYNC_FLUSH)
+    return b"".join([first, stream.compress(data[8:]), stream.flush()])
 
 
 def _summed_down(lines: Array) -> Array:
