@@ -70,6 +70,8 @@ class _Record:
 
 
 class _Unpickler(pickle.Unpickler):
+    """From Python 3.15, it takes memory for the bytes that it reads, and not for stated sizes."""
+
     def find_class(self, module: str, name: str) -> type:
         return _stand_in(f"{module}.{name}")
 

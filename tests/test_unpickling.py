@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from collections import OrderedDict
 
 import numpy as np
@@ -78,6 +79,19 @@ def test_repeats_and_cycles_cost_nothing():
     cycle.append(cycle)
     with pytest.raises(DamagedMemberError):
         unpickle(pickle.dumps(cycle))
+
+
+@pytest.mark.parametrize(
+    "data", [b"]r\xff\xff\xff\x07", b"\x80\x05\x96" + (1 << 30).to_bytes(8, "little") + b"ab"]
+)
+def test_a_stated_index_or_length_takes_no_memory(data):
+    tracemalloc.start()
+    try:
+        with pytest.raises(DamagedMemberError):
+            unpickle(data)
+        assert tracemalloc.get_traced_memory()[1] < 16 << 20
+    finally:
+        tracemalloc.stop()
 
 
 def test_any_damage_is_reported_as_such():

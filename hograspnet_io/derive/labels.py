@@ -24,7 +24,7 @@ from hograspnet_io.derive.phase import Phase
 from hograspnet_io.derive.vertices import Vertices
 from hograspnet_io.derive.visibility import Visibility
 from hograspnet_io.errors import HgnError
-from hograspnet_io.hands.stated import POSES
+from hograspnet_io.hands.stated import POSES, remedy_for
 from hograspnet_io.locations import Location
 from hograspnet_io.progress import Progress
 from hograspnet_io.splits.groups import group_rows
@@ -191,9 +191,7 @@ def _plan(
         return None
     part = view.store.parts[0]
     if absent := [n for n in deriver.needs if n not in (*part.label_groups, *part.column_names)]:
-        remedy = "If the dataset has that, convert its labels and calibration with every field."
-        if absent == ["joints_3d"] and "mano_root" in part.label_groups:
-            remedy = "Run `hgn derive STORE joints`."
+        remedy = remedy_for(absent, part.label_groups)
         raise HgnError(
             f"{store.files.name}: {what} needs {', '.join(absent)}, which {name} lacks. {remedy}"
         )

@@ -1,6 +1,6 @@
 """The hand model that a store names, and the store's poses in that model's terms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -19,14 +19,19 @@ def parameter_names(dataset: Dataset) -> tuple[str, str]:
     return next((pose for pose in POSES if pose in names), POSES[-1]), "mano_betas"
 
 
+def remedy_for(absent: Collection[str], present: Collection[str]) -> str:
+    """Say how a store can gain labels that it lacks."""
+    if "mano_root" in present and set(absent) <= {"joints_3d", "camera_from_hand"}:
+        return "Run `hgn derive STORE joints`."
+    return "If the dataset has that, convert its labels and calibration with every field."
+
+
 def require_parameters(dataset: Dataset, needs: Sequence[str]) -> HandModel:
     stated, title, names = dataset.info.hand_model, dataset.info.title, dataset.samples.names
     if stated is None or stated.name not in ("mano", BUILTIN):
         raise ModelMissingError(f"{title} has no parameters of MANO or of the built-in hand.")
     if absent := [name for name in needs if name not in names]:
-        remedy = "If the dataset has that, convert its labels and calibration with every field."
-        if "mano_root" in names and set(absent) <= {"joints_3d", "camera_from_hand"}:
-            remedy = "Run `hgn derive STORE joints`."
+        remedy = remedy_for(absent, names)
         raise ModelMissingError(
             f"A hand mesh needs {', '.join(absent)}, which this store of {title} lacks. {remedy}"
         )

@@ -19,19 +19,19 @@ def checked_colour(data: bytes, size: tuple[int, int] | None) -> EncodedImage:
     """Make sure that a JPEG or PNG decodes to its end, and return its bytes unchanged."""
     if not data.startswith(JPEG_START):
         return EncodedImage(data, *_decode_png(data, size).size)
+    check_size(found := image_size(data), size)
     with _as_damage("JPEG"):
-        height, width, *_ = simplejpeg.decode_jpeg_header(data)
-        check_size((width, height), size)
         # At an eighth of the size every coded bit is still read, in about half the time.
         simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1, strict=True)
-    return EncodedImage(data, width, height)
+    return EncodedImage(data, *found)
 
 
 def image_size(data: bytes) -> tuple[int, int]:
     """Read the width and height from a JPEG's or PNG's header."""
-    with _as_damage("JPEG or PNG"):
-        if not data.startswith(JPEG_START):
+    if not data.startswith(JPEG_START):
+        with _as_damage("PNG"):
             return PngImagePlugin.PngImageFile(io.BytesIO(data)).size
+    with _as_damage("JPEG"):
         height, width, *_ = simplejpeg.decode_jpeg_header(data)
     return width, height
 
