@@ -1,0 +1,1 @@
+"""Estimators, one trainer for all of them, and metrics that need no model."""
