@@ -1,0 +1,87 @@
+"""Compiled nearest neighbours between two clouds that both change in every frame.
+
+A tree would be rebuilt for each frame. Instead, neighbours are put next to each other once, and a
+run of targets is skipped when its bounding ball is too far from a whole run of queries.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from hograspnet_io.store.labels import Array
+
+_TARGET_RUN, _QUERY_RUN = 16, 64
+
+_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
+
+
+def neighbourly_order(points: Array) -> Array:
+    """Order (P, 3) points so that runs are compact. It affects speed, and never the result."""
+    pending, runs = [np.arange(len(points))], []
+    while pending:
+        own = pending.pop()
+        if len(own) <= _TARGET_RUN:
+            runs.append(own)
+            continue
+        along = points[own, np.ptp(points[own], axis=0).argmax()]
+        half = 1 << (len(own) - 1).bit_length() - 1
+        own = own[along.argpartition(half)]
+        pending += [own[half:], own[:half]]
+    return np.concatenate(runs)
+
+
+@_compiled
+def _come_nearer(x: Array, y: Array, z: Array, targets: Array, best: Array) -> None:
+    for target in range(len(targets)):
+        a, b, c = targets[target, 0], targets[target, 1], targets[target, 2]
+        for query in range(_QUERY_RUN):
+            dx, dy, dz = x[query] - a, y[query] - b, z[query] - c
+            best[query] = min(best[query], dx * dx + dy * dy + dz * dz)
+
+
+@_compiled
+def _fill_balls(targets: Array, centres: Array, radii: Array) -> None:
+    """A centre is one of its run, so that its distance is also an upper bound."""
+    for run in range(len(radii)):
+        own = targets[run * _TARGET_RUN : (run + 1) * _TARGET_RUN]
+        middle, widest = len(own) // 2, np.float32(0)
+        a, b, c = own[middle, 0], own[middle, 1], own[middle, 2]
+        for point in range(len(own)):
+            dx, dy, dz = own[point, 0] - a, own[point, 1] - b, own[point, 2] - c
+            widest = max(widest, dx * dx + dy * dy + dz * dz)
+        centres[run, 0], centres[run, 1], centres[run, 2], radii[run] = a, b, c, math.sqrt(widest)
+
+
+@_compiled
+def nearest_distances(queries: Array, targets: Array) -> Array:
+    """Return (N, Q) distances from (N, Q, 3) to the nearest of (N, T, 3): finite float32."""
+    frames, count = queries.shape[:2]
+    out = np.empty((frames, count), np.float32)
+    runs = (targets.shape[1] + _TARGET_RUN - 1) // _TARGET_RUN
+    centres, radii = np.empty((runs, 3), np.float32), np.empty(runs, np.float32)
+    x, y = np.empty(_QUERY_RUN, np.float32), np.empty(_QUERY_RUN, np.float32)
+    z, best, reach = np.empty_like(x), np.empty_like(x), np.empty_like(x)
+    for frame in range(frames):
+        own = targets[frame]
+        _fill_balls(own, centres, radii)
+        for start in range(0, count, _QUERY_RUN):
+            for query in range(_QUERY_RUN):
+                at = min(start + query, count - 1)
+                x[query], y[query] = queries[frame, at, 0], queries[frame, at, 1]
+                z[query], best[query] = queries[frame, at, 2], 1e38
+            _come_nearer(x, y, z, centres, best)
+            for query in range(_QUERY_RUN):
+                reach[query] = math.sqrt(best[query])
+            for run in range(runs):
+                a, b, c, radius = centres[run, 0], centres[run, 1], centres[run, 2], radii[run]
+                within = False
+                for query in range(_QUERY_RUN):
+                    dx, dy, dz = x[query] - a, y[query] - b, z[query] - c
+                    limit = reach[query] + radius
+                    within |= dx * dx + dy * dy + dz * dz < limit * limit
+                if within:
+                    _come_nearer(x, y, z, own[run * _TARGET_RUN : (run + 1) * _TARGET_RUN], best)
+            for query in range(min(_QUERY_RUN, count - start)):
+                out[frame, start + query] = math.sqrt(best[query])
+    return out
