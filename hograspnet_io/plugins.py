@@ -13,3 +13,8 @@ def _installed() -> Any:
 def load_plugins(group: str) -> dict[str, Any]:
     """Import everything that installed packages offer in `hgn.<group>`."""
     return {point.name: point.load() for point in _installed().select(group=f"hgn.{group}")}
+
+
+def load_plugin(group: str, name: str) -> Any:
+    """Import one of them alone."""
+    return _installed().select(group=f"hgn.{group}")[name].load()

@@ -1,7 +1,7 @@
 """`hgn derive`."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 lazy from rich.filesize import decimal
@@ -19,6 +19,7 @@ from hograspnet_io.loading.recipe import DEFAULT_PADDING, DEFAULT_ROOM, Recipe
 lazy from hgn_schemas.manifest import files_in
 lazy from hograspnet_io.derive.crops import CacheRequest, delete_crops, derive_crops
 lazy from hograspnet_io.derive.labels import delete_derived, derive_labels
+lazy from hograspnet_io.plugins import load_plugin
 lazy from hograspnet_io.progress import Progress
 lazy from hograspnet_io.store.files import StoreFiles
 lazy from hograspnet_io.store.manifest_file import read_manifest
@@ -32,12 +33,13 @@ class Derivable(StrEnum):
     contact = "contact"
     visibility = "visibility"
     phase = "phase"
+    grasp = "grasp"
 
 
 def derive(
     context: typer.Context,
     store: Annotated[str, typer.Argument(metavar="STORE", help="The store's folder.")],
-    what: Annotated[Derivable, typer.Argument(metavar="WHAT", help="One of the six above.")],
+    what: Annotated[Derivable, typer.Argument(metavar="WHAT", help="One of the seven above.")],
     size: Annotated[int, typer.Option(metavar="PIXELS", help="The largest crop to serve.")] = 256,
     around: Annotated[str, typer.Option(metavar="hand|hand_object")] = "hand",
     padding: Annotated[
@@ -52,6 +54,9 @@ def derive(
     fields: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Only these. Default: all.")
     ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="RUN", help="For grasp: a run of `hgn train grasp`.")
+    ] = None,
     delete: Annotated[bool, typer.Option("--delete", help="Take it out of the store.")] = False,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
@@ -65,6 +70,7 @@ def derive(
     contact     distances, penetration and contact maps, on the hand and on the object
     visibility  which joints each camera sees
     phase       reach, hold or release, which `grasps()` needs
+    grasp       model-labelled grasp types, by --model
     crops       a cache for training; --size to --stream are its options
     """
     require_values({"--fields": fields})
@@ -77,13 +83,16 @@ def derive(
     if delete:
         _delete(store, what)
         return
+    if (what == Derivable.grasp) != bool(model):
+        raise HgnError("`grasp` and --model RUN go together.")
+    make = load_plugin("services", "grasp_deriver")(model) if model else None
     with Workers(workers, scheduler) as pool:
         if what == Derivable.crops:
             recipe = Recipe(size, around, padding)  # type: ignore[arg-type]
             request = CacheRequest(recipe, room, stream, comma_list(fields))
             _crops(store, request, pool, Progress(not quiet))
         else:
-            _labels(store, what.value, comma_list(fields), pool, Progress(not quiet))
+            _labels(store, what.value, comma_list(fields), pool, Progress(not quiet), make)
 
 
 def _delete(store: str, what: Derivable) -> None:
@@ -103,8 +112,10 @@ def _crops(store: str, request: CacheRequest, pool: Workers, progress: Progress)
     show(f"Read it with to_torch(crop={request.recipe.crop}, cache=True).")
 
 
-def _labels(store: str, what: str, fields: list[str], pool: Workers, progress: Progress) -> None:
-    outcome = derive_labels(store, what, fields, pool, progress)
+def _labels(
+    store: str, what: str, fields: list[str], pool: Workers, progress: Progress, make: Any
+) -> None:
+    outcome = derive_labels(store, what, fields, pool, progress, make)
     names = ", ".join(outcome.fields)
     if not outcome.made:
         show(f"Every subject has {names} already.")

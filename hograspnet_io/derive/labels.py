@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -84,13 +84,21 @@ class _Job:
 
 
 def derive_labels(
-    location: Location, what: str, wanted: Sequence[str], workers: Workers, progress: Progress
+    location: Location,
+    what: str,
+    wanted: Sequence[str],
+    workers: Workers,
+    progress: Progress,
+    make: Callable[[Dataset, Collection[str]], Deriver] | None = None,
 ) -> Outcome:
-    """Derive for each part that lacks these very fields. No `wanted` stands for all of them."""
+    """Derive for each part that lacks these very fields. No `wanted` stands for all of them.
+
+    `make` gives a deriver that is not among `DERIVERS`.
+    """
     with StoreWriter(location) as writer:
         whole = Dataset.of(Store(writer.files))
     fields = _outputs(whole.store.manifest, what, wanted)
-    deriver = DERIVERS[what](whole, [each.name for each in fields])
+    deriver = (make or DERIVERS[what])(whole, [each.name for each in fields])
     plan = partial(_plan, what, deriver, fields, whole.samples.stream)
     pending = [job for part in whole.store.parts if (job := plan(whole.store, part.entry.name))]
     _require_room(writer.root, pending)
@@ -170,7 +178,7 @@ def _outputs(manifest: Manifest, what: str, wanted: Sequence[str]) -> list[Field
     earlier = (derivations(part).get(what) for part in manifest.parts)
     chosen |= {name for each in earlier if each for name in each.outputs if name in free}
     chosen |= {FIELDS[name].valid for name in chosen} - taken
-    meanings = DERIVERS[what].meanings
+    meanings = DERIVERS.get(what, Deriver).meanings
     return [
         msgspec.structs.replace(each, description=meanings.get(name, each.description))
         for name, each in FIELDS.items()

@@ -1,10 +1,11 @@
 """The hand meshes of a store's rows, in each row's camera, checked against its joints."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from hgn_schemas.dataset import HandModel
 from hograspnet_io.errors import HgnError
 from hograspnet_io.geometry import transform_points
 from hograspnet_io.hands.loading import BUILTIN, SIDES
@@ -30,10 +31,25 @@ class HandMeshes:
     """
 
     def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset.whole()
-        self.needs = ("hand_side", "joints_3d", *parameter_names(dataset), "camera_from_hand")
-        self._stated = require_parameters(dataset, self.needs)
-        self.tolerance_m = self._stated.tolerance_m or JOINT_TOLERANCE_M
+        self._dataset: Dataset | None = dataset.whole()
+        needs = self.needed(parameter_names(dataset)[0])
+        self._set_up(require_parameters(dataset, needs), needs)
+
+    @classmethod
+    def unchecked(cls, stated: HandModel, pose: str) -> Self:
+        """For rows with no store behind them. Each hand must still reproduce its own joints."""
+        meshes = cls.__new__(cls)
+        meshes._dataset = None
+        meshes._set_up(stated, cls.needed(pose))
+        return meshes
+
+    @staticmethod
+    def needed(pose: str) -> tuple[str, ...]:
+        return "hand_side", "joints_3d", pose, "mano_betas", "camera_from_hand"
+
+    def _set_up(self, stated: HandModel, needs: tuple[str, ...]) -> None:
+        self._stated, self.needs = stated, needs
+        self.tolerance_m = stated.tolerance_m or JOINT_TOLERANCE_M
         self._models: dict[str, SkinnedModel] = {}
 
     def model(self, side: str) -> SkinnedModel:
@@ -96,6 +112,7 @@ class HandMeshes:
         return vertices, misses.max(axis=-1)
 
     def _rows_with(self, side: str) -> Dataset:
+        assert self._dataset is not None
         having = {f"has_{name}": True for name in self.needs}
         return self._dataset.where(hand_side=side, **having).where(placement_valid=True)
 

@@ -98,7 +98,7 @@ def _use(plan: Plan, address: str, url: str, config: Config) -> list[str]:
         "This needs `datasets` 5.2 or later, Pillow, and `hf auth login` for a private dataset.",
         _code(code),
         "A config's name is that of a protocol below, and a suffix:",
-        _table(["Suffix", "Holds"], suffixes),
+        table(["Suffix", "Holds"], suffixes),
         "- A file holds one subject. For training, call `rows.shuffle(seed=0)`. Validate on "
         "`val`: `take` and `skip` after a shuffle choose other rows in each epoch.\n"
         '- For several ranks, give `split_dataset_by_node` the argument `strategy="shards"`, or '
@@ -119,7 +119,7 @@ def _splits(plan: Plan, address: str) -> list[str]:
         rows.append([f"`{name}`", *counts, text(rule), f"`{protocol.sha256[:12]}`"])
     blocks = [
         "## Splits",
-        _table(["Protocol", *SPLITS, "Rule", "Hash"], rows),
+        table(["Protocol", *SPLITS, "Rule", "Hash"], rows),
         "`train`, `val` and `test` never overlap, and `trainval` is the first two together. The "
         f"config `{UNSPLIT}` has every row in one split, `{ROWS}`.",
     ]
@@ -167,7 +167,7 @@ def _fields(plan: Plan) -> list[str]:
         info.distortion_note and f"Distortion is {info.distortion}. {text(info.distortion_note)}",
         (info.hand_model and f"Hand parameters belong to the model {text(info.hand_model.name)}.")
         or "",
-        _table(["Field", "Type", "Unit", "Frame", "Meaning"], rows),
+        table(["Field", "Type", "Unit", "Frame", "Meaning"], rows),
     ]
 
 
@@ -207,7 +207,7 @@ def _classes(plan: Plan, config: Config) -> list[str]:
             ]
             for place, total in totals.most_common(_MOST_CLASSES)
         ]
-        blocks.append(_table([title, "Rows", *(f"{config.protocol} {s}" for s in splits)], rows))
+        blocks.append(table([title, "Rows", *(f"{config.protocol} {s}" for s in splits)], rows))
         if len(totals) > _MOST_CLASSES:
             blocks.append(f"{len(totals) - _MOST_CLASSES:,} rarer values are not shown.")
     return ["## Class balance", *blocks] if blocks else []
@@ -239,6 +239,6 @@ def _code(lines: Iterable[str]) -> str:
     return "\n".join(["```python", *lines, "```"])
 
 
-def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     lines = (f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
     return "\n".join(lines) if rows else ""

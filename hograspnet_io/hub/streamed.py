@@ -39,7 +39,7 @@ class StreamedRows(Finisher):
             raise HgnError("A stream has no crop cache. Leave out cache=True.")
         if isinstance(selection, str):
             selection = [selection]
-        files, index = _opened(repository) if repository else (None, None)
+        files, index = opened_export(repository) if repository else (None, None)
         if recipe.crop and recipe.around == "hand_object" and not index:
             raise HgnError(
                 'A crop around the object needs its mesh. Give repository="hf://datasets/ORG/NAME".'
@@ -47,7 +47,12 @@ class StreamedRows(Finisher):
         fields = FIELDS | (index.fields if index else {})
         available = [name for name in fields if name in features]
         offer = Offer(
-            fields, available, selection, None, "distortion" in features, _Meshes(files, index)
+            fields,
+            available,
+            selection,
+            None,
+            "distortion" in features,
+            ExportedMeshes(files, index),
         )
         super().__init__(offer, recipe)
         self.needs |= {"key": "the seeds"}
@@ -128,7 +133,7 @@ def _require_present(table: pa.Table, name: str) -> None:
         )
 
 
-def _opened(repository: Location) -> tuple[StoreFiles, Export]:
+def opened_export(repository: Location) -> tuple[StoreFiles, Export]:
     files = StoreFiles(repository)
     try:
         return files, layout.decode_index(files.name, files.read_unchecked(layout.INDEX))
@@ -138,7 +143,7 @@ def _opened(repository: Location) -> tuple[StoreFiles, Export]:
         ) from None
 
 
-class _Meshes:
+class ExportedMeshes:
     def __init__(self, files: StoreFiles | None, index: Export | None) -> None:
         self._reader = files and MeshReader(files)
         self._names = index.dataset.objects if index else {}

@@ -47,7 +47,8 @@ class Batches:
         for source in self.sources:
             recipe, parts = source.recipe, source.dataset.store.manifest.parts
             augment = recipe.augment and vars(recipe.augment) | {"backgrounds": None}
-            facts = vars(recipe) | {"augment": augment}, [part.keys_sha256 for part in parts]
+            options = {name: own for name, own in vars(recipe).items() if name != "transform"}
+            facts = options | {"augment": augment}, [part.keys_sha256 for part in parts]
             digest.update(json.dumps(facts, default=float).encode())
         for start in range(0, len(self), _HASHED_AT_ONCE):
             indices = np.arange(start, min(start + _HASHED_AT_ONCE, len(self)))
@@ -76,7 +77,7 @@ class Batches:
             return self._from_source(0, rows, seeds, allocate, fetch or self.fetch)
         batch: dict[str, Array] = {}
         lead = rows.shape
-        extras = sorted(frozenset().union(*(source.extras for source in self.sources)))
+        extras = sorted({n for s in self.sources if not s.recipe.transform for n in s.extras})
         for source in np.unique(owners).tolist():
             own = np.flatnonzero(owners == source)
             piece = self._from_source(source, rows[own], seeds[own], np.empty, fetch or self.fetch)

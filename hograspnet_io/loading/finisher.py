@@ -94,7 +94,7 @@ class Finisher:
                 batch["mask_known"] = self._known_masks(fetched["mask_box"], move)
         if self.recipe.points:
             batch |= self._points(fetched, move, seeds)
-        return batch
+        return self.recipe.transform(batch) if self.recipe.transform else batch
 
     def _chosen_names(self) -> list[str]:
         selection, augment = self._offer.selection, self.recipe.augment

@@ -1,16 +1,17 @@
 """What a user asks of `to_torch`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal, Self, TypedDict, get_args
+from typing import Any, Literal, Self, TypedDict, get_args
 
 from hograspnet_io.errors import HgnError
 from hograspnet_io.locations import Location, local_path
 
 Around = Literal["hand", "hand_object"]
 Normalize = Literal["unit", "imagenet"]
+Transform = Callable[[dict[str, Any]], dict[str, Any]]
 
 DEFAULT_PADDING = 1.5
 DEFAULT_ROOM = 1.25
@@ -81,6 +82,7 @@ class Options(TypedDict, total=False):
     points: int
     normalize: Normalize
     cache: bool
+    transform: Transform
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,7 @@ class Recipe:
         points: the size of a point cloud taken from depth and masks, or 0 for none.
         normalize: makes colour float32, from 0 to 1 or with ImageNet's mean and deviation.
         cache: read the images that `hgn derive STORE crops` made, not the originals.
+        transform: makes the batch to return of one of NumPy arrays, before datasets are mixed.
     """
 
     crop: int | None = None
@@ -103,6 +106,7 @@ class Recipe:
     points: int = 0
     normalize: Normalize | None = None
     cache: bool = False
+    transform: Transform | None = None
 
     @classmethod
     def of(cls, crop: int | None, options: Options) -> Self:

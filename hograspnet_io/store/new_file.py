@@ -47,6 +47,9 @@ class NewFile:
         self._size += self._file.write(data)
         self._digest.update(data)
 
+    def flush(self) -> None:
+        """Libraries ask this of a sink. `finish` does it."""
+
     def tell(self) -> int:
         return self._size
 

@@ -33,7 +33,10 @@ def mix(datasets: Sequence[TorchDataset], weights: Sequence[float] | None = None
     sources = [source for batches in each for source in batches.sources]
     if len({(batches.members, batches.valid) for batches in each}) > 1:
         raise HgnError("Samples of rows, views and windows, or of different lengths, cannot mix.")
-    sources = _alike(sources)
+    transformed = {bool(source.recipe.transform) for source in sources}
+    if len(transformed) > 1:
+        raise HgnError("Give every dataset a transform=, or none.")
+    sources = sources if any(transformed) else _alike(sources)
     index: Index = Joined([b.index for b in each], [len(b.sources) for b in each])
     if weights is not None:
         shares = np.array(weights, float)
@@ -44,7 +47,7 @@ def mix(datasets: Sequence[TorchDataset], weights: Sequence[float] | None = None
     slots = {
         name: tuple(np.max([own[name] for own in shapes], axis=0).tolist())
         for name in sources[0].names
-        if name in shapes[0]
+        if name in shapes[0] and not any(transformed)
     }
     return TorchDataset(dataclasses.replace(each[0], sources=sources, index=index, slots=slots))
 

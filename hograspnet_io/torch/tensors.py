@@ -37,7 +37,7 @@ def as_tensors(
         name: torch.from_numpy(numbers[name]) if name in numbers else each.tolist()
         for name, each in arrays.items()
     }
-    for name in source.colours:
+    for name in tensors.keys() & source.colours:
         tensors[name] = tensors[name].movedim(-1, -3)
     return packer.parcel(tensors, source.images) if packer else tensors
 

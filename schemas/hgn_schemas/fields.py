@@ -168,6 +168,11 @@ _CONTACT = (
           categories=("unknown", "reach", "hold", "release")),
     array("hold", "int32", ("hand",), "Where `phase` is `hold`: which of this hand's holds in the "
           "take, from 0."),
+    array("model_grasp_valid", "bool", ("hand",), "A classifier has labelled this hand."),
+    array("model_grasp_id", "int32", ("hand",), "Model-labelled Feix number, from `hgn derive "
+          "STORE grasp`. It is never the dataset's own label.", valid="model_grasp_valid"),
+    array("model_grasp_confidence", "float32", ("hand",), "The classifier's probability of it.",
+          valid="model_grasp_valid"),
 )
 
 _OBJECTS = (
@@ -277,6 +282,7 @@ DERIVABLE = {
     ),
     "visibility": ("joint_visible",),
     "phase": ("phase", "hold"),
+    "grasp": ("model_grasp_id", "model_grasp_confidence"),
 }
 DERIVED_BY = {name: what for what, names in DERIVABLE.items() for name in names}
 

@@ -1,0 +1,70 @@
+"""`hgn derive STORE grasp`: a classifier's labels, stored apart from any dataset's own."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+lazy import torch
+
+from hgn_models.commands import require_models
+from hgn_schemas.fields import FIELDS, fill_value
+from hograspnet_io.dataset import Dataset
+from hograspnet_io.derive.deriver import Deriver
+from hograspnet_io.store.labels import Array, Rows
+lazy from hgn_models import rows as readable
+lazy from hgn_models.downloads import fetched
+lazy from hgn_models.evaluation import predictions
+lazy from hgn_models.grasp import GraspClassifier
+lazy from hgn_models.saving import WEIGHTS
+lazy from hgn_models.settings import Machine
+
+
+def grasp_deriver(run: str) -> Any:
+    require_models()
+    return partial(GraspLabels, run)
+
+
+class GraspLabels(Deriver):
+    method = (
+        "Model-labelled: the likeliest class of a grasp classifier, from the mesh and contact of "
+        "the right hand, or else the left. A hand that is over 3 cm from the object has none."
+    )
+    why_empty = "no labelled hand is near the object"
+
+    def __init__(self, run: str, dataset: Dataset, outputs: Collection[str]) -> None:
+        super().__init__(dataset, outputs)
+        self._run = run
+        self._digest = hashlib.sha256(fetched(run, WEIGHTS).read_bytes()).hexdigest()
+        model = _loaded(run, self._digest)
+        view = readable.usable(model, dataset)
+        fields = readable.torch_rows(model, [view]).batches.sources[0].names
+        self.needs = tuple(name for name in fields if name not in ("key", "grasp_id"))
+        data = model.record.data if model.record else []
+        trained_on = "; ".join(f"{each.title}, {each.protocol} {each.split}" for each in data)
+        self.parameters = {"weights_sha256": self._digest, "trained_on": trained_on}
+
+    def compute(self, part: Dataset, rows: Rows) -> Mapping[str, Array]:
+        view = readable.keeping(part, rows)
+        contact = view.select("contact").read(slice(None))["contact"]
+        grasps, chances = np.zeros(contact.shape[:2], int), np.zeros(contact.shape[:2])
+        done = 0
+        for block in predictions(_loaded(self._run, self._digest), view, Machine(device="cpu")):
+            own = np.arange(done, done := done + len(block["key"]))
+            slots = np.isfinite(block["contact"][..., 0]).argmax(axis=1)
+            grasps[own, slots] = block["grasp_id"]
+            chances[own, slots] = block["grasp_probabilities"].max(axis=1)
+        valid = (grasps > 0) & (contact > 0).any(axis=2)
+        return {
+            "model_grasp_valid": valid,
+            "model_grasp_id": np.where(valid, grasps, fill_value(FIELDS["model_grasp_id"])),
+            "model_grasp_confidence": np.where(valid, chances, np.nan),
+        }
+
+
+@cache
+def _loaded(run: str, digest: str) -> GraspClassifier:
+    """A worker loads it once. It uses one thread, since OpenMP's do not survive a fork."""
+    torch.set_num_threads(1)
+    return GraspClassifier.from_pretrained(run)
