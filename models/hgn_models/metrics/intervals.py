@@ -1,4 +1,4 @@
-"""Percentile bootstrap over groups. Frames of one sequence are alike, so they are drawn together."""
+"""Percentile bootstrap over groups. A sequence's frames are alike, so they are drawn together."""
 
 import warnings
 from collections.abc import Callable

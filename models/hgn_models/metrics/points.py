@@ -19,7 +19,7 @@ def point_errors(predicted: ArrayLike, true: ArrayLike) -> Array:
 
 
 def root_relative_errors(predicted: ArrayLike, true: ArrayLike, root: int = 0) -> Array:
-    """Return distances after moving the predicted root onto the true one, which then counts as 0."""
+    """Return distances after moving the predicted root onto the true one. Its own is 0."""
     return _distances(predicted, true, root)
 
 

@@ -1,7 +1,8 @@
 """A block of predictions: arrays with a row for each key."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,15 @@ SHAPES: dict[str, tuple[int | None, ...]] = {
 }
 
 
+class Predictions(NamedTuple):
+    """`blocks` can be read once. `name` is for messages, and `notes` go into the result."""
+
+    name: str
+    blocks: Iterable[Block]
+    root_relative: bool = False
+    notes: tuple[str, ...] = ()
+
+
 def checked(block: Mapping[str, Any]) -> Block:
     """Return the keys, and the fields that can be scored as (rows, slots, ...) floats."""
     if "key" not in block:
@@ -33,6 +43,21 @@ def checked(block: Mapping[str, Any]) -> Block:
     named = [key if type(key) is str else str(key) for key in keys.tolist()]
     fields = {name: _slotted(name, block[name], len(keys)) for name in SHAPES if name in block}
     return {"key": np.array(named, object), **fields}
+
+
+def joined(predictions: Predictions) -> Block:
+    """Return all blocks as one."""
+    blocks = list(predictions.blocks)
+    if not sum(len(block["key"]) for block in blocks):
+        raise HgnError(f"{predictions.name}: it has no rows.")
+    shapes = [{name: values.shape[1:] for name, values in block.items()} for block in blocks]
+    if any(each != shapes[0] for each in shapes):
+        raise HgnError(f"{predictions.name}: give every block the same fields and shapes.")
+    whole = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    ((key, count),) = Counter(whole["key"]).most_common(1)
+    if count > 1:
+        raise HgnError(f"{predictions.name}: the key {key!r} occurs twice. Give each row once.")
+    return whole
 
 
 def with_slots(values: Array, slots: int) -> Array:

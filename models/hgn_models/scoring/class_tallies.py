@@ -46,8 +46,8 @@ class ContactTally(Tally):
     def measure(self, own: Array, true: Array, rows: Array, block: Block, at: Array) -> Block:
         cells = metrics.contact_bins(true).astype(int) * CONTACT_BINS + metrics.contact_bins(own)
         cells += CONTACT_BINS**2 * np.arange(len(own))[:, None]
-        counts = np.bincount(cells[np.isfinite(true)], minlength=len(own) * CONTACT_BINS**2)
-        counts = counts.reshape(len(own), CONTACT_BINS, CONTACT_BINS)
+        flat = np.bincount(cells[np.isfinite(true)], minlength=len(own) * CONTACT_BINS**2)
+        counts = flat.reshape(len(own), CONTACT_BINS, CONTACT_BINS)
         kinds = counts.diagonal(0, 1, 2), counts.sum(1), counts.sum(2)
         values = {
             f"{name}/{n}": column

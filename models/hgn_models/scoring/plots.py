@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -27,7 +28,7 @@ _CURVES = {
     "procrustes": ("Procrustes", "pa_auc", _BLUE),
 }
 # Names come from the store, and a dollar sign in one must not start a formula.
-_STYLE = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
+_STYLE: dict[Any, Any] = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
 
 
 def charts(result: Result) -> list[tuple[str, bytes]]:

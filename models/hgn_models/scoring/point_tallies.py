@@ -80,21 +80,22 @@ class VertexTally(Tally):
         aligned = metrics.procrustes_aligned(own, true, self.rules.reflections)
         placed = {"pa_": aligned} if self.rules.root_relative else {"": own, "pa_": aligned}
         shifted = own + self._wrist_offsets(rows, block, at)[:, None]
-        values = {"vertex_root_mm": 1000 * metrics.point_errors(shifted, true).mean(1)}
+        means = {"vertex_root_mm": 1000 * metrics.point_errors(shifted, true).mean(1)}
+        values = {}
         for prefix, points in placed.items():
             errors = metrics.point_errors(points, true)
-            values[f"{prefix}vertex_mm"] = 1000 * errors.mean(1)
+            means[f"{prefix}vertex_mm"] = 1000 * errors.mean(1)
             values[f"{prefix}vertex_auc"] = metrics.auc(errors, axis=1)
             if not self.rules.quick:
                 scores = metrics.f_scores(points, true)
                 values[f"{prefix}f_5mm"], values[f"{prefix}f_15mm"] = scores.T
-        return values
+        return dict(sorted(means.items(), key=lambda item: item[0] != "vertex_mm")) | values
 
     def _wrist_offsets(self, rows: Array, block: Block, at: Array) -> Array:
         """From the predicted wrist to the true one. A mesh alone has no wrist."""
         wrists = np.full((len(rows), 3), 0.0 if self.rules.root_relative else np.nan)
         if not self.truth.has("joints_3d"):
-            return wrists * np.nan
+            return np.full_like(wrists, np.nan)
         if "joints_3d" in block:
             given = with_slots(block["joints_3d"], at.shape[1])[at][:, 0]
             wrists = np.where(np.isfinite(given), given, wrists)

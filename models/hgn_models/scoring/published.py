@@ -1,6 +1,5 @@
 """The figures of HOGraspNet's paper (Cho et al., ECCV 2024), and why ours differ in kind."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -86,20 +85,13 @@ def published_figures(result: Result, view: Dataset, trained: Sequence[Trained])
     return [each for each in found if each.figures]
 
 
-def _split_rows(result: Result, view: Dataset) -> int:
-    if not (result.protocol and result.split):
-        return len(view.store)
-    with warnings.catch_warnings(action="ignore"):
-        return len(view.whole().split(result.protocol, result.split))
-
-
 def _of_test(result: Result, view: Dataset) -> Iterator[str]:
     if result.synthetic:
         yield "These rows are synthetic."
     if (rows := len(view.store)) != (full := _FULL_ROWS[view.store.manifest.converter]):
         yield f"The store has {rows:,} rows, and the full download has {full:,}."
-    if len(view) != (rows := _split_rows(result, view)):
-        yield f"The rows are narrowed to {len(view):,} of {rows:,}."
+    if result.rows != result.split_rows:
+        yield f"The rows are narrowed to {result.rows:,} of {result.split_rows:,}."
     if not (result.protocol and result.split):
         yield "The rows are not a protocol's test set."
     elif result.split != "test":

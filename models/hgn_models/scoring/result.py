@@ -76,6 +76,7 @@ class Result:
     protocol: str | None = None
     split: str | None = None
     split_sha256: str | None = None
+    split_rows: int | None = None
     estimator: str = ""
     trained_on: list[dict[str, Any]] = field(default_factory=list)
     root_relative: bool = False

@@ -1,5 +1,6 @@
 """Rating predictions a block at a time."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -134,11 +135,17 @@ class Scorer:
             extra_keys=list(self._extra)[:NAMED_KEYS],
             left_out=dict(self._left_out),
         )
-        if self._view is not None:
-            result.dataset, result.synthetic = self._view.info.title, self._view.info.synthetic
         if self._protocol:
             result.protocol, result.split = self._protocol.name, self._split
             result.split_sha256 = self._protocol.sha256
+        if self._view is not None:
+            result.dataset, result.synthetic = self._view.info.title, self._view.info.synthetic
+            whole = self._view.whole()
+            if result.protocol and result.split:
+                # The caller was warned of a protocol's gaps when it chose the rows.
+                with warnings.catch_warnings(action="ignore"):
+                    whole = whole.split(result.protocol, result.split)
+            result.split_rows = len(whole)
         return result
 
     def _units(self, result: Result, tallies: list[Tally]) -> Array:

@@ -21,7 +21,9 @@ _TABLE_3 = ("add_01d", "add_01d_vertex", "add_s_01d", "add_s_01d_vertex")
 
 def title(result: Result) -> str:
     split = " ".join(filter(None, (result.protocol, result.split)))
-    pieces = result.dataset, split, counted(result.rows, "row")
+    rows = counted(result.split_rows or result.rows, "row")
+    is_narrowed = result.split_rows not in (None, result.rows)
+    pieces = result.dataset, split, f"{result.rows:,} of " * is_narrowed + rows
     return ", ".join(filter(None, pieces)) + " (SYNTHETIC data)" * result.synthetic
 
 
@@ -31,7 +33,7 @@ def label(column: str, value: str) -> str:
 
 
 def number(name: str, value: float) -> str:
-    return f"{value:.{2 if '01d' in name or (name.endswith('_mm') and '_f_' not in name) else 4}f}"
+    return f"{value:.{2 if '01d' in name or name.endswith('_mm') else 4}f}"
 
 
 def missing_text(name: str, coverage: Coverage) -> str:
@@ -105,9 +107,10 @@ def _show_breakdown(result: Result, column: str, groups: dict[str, Summary]) -> 
     ]
     paper = {}
     if column == "object_name" and "add_01d" in names:
-        names = [*dict.fromkeys([*names, *filter(result.figures.__contains__, _TABLE_3)])]
+        others = [name for name in names if "pa_" in name or name == "accuracy"]
+        names = [*others, *filter(result.figures.__contains__, _TABLE_3)]
         paper = published_by_object(result)
-    rows = [[column, "count", *names, *["published"] * bool(paper)]]
+    rows = [[column, "count", *names, *["published_add_01d"] * bool(paper)]]
     for value, summary in list(groups.items())[:_MOST_GROUPS]:
         own = [number(n, summary.figures[n]) if n in summary.figures else "" for n in names]
         theirs = [f"{paper[value]:.2f}" if value in paper else ""] * bool(paper)
@@ -123,7 +126,7 @@ def _table(rows: list[list[str]]) -> None:
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     show()
     for name, *rest in cells:
-        show("  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip())
+        show("  ".join([name.ljust(first), *map(str.rjust, rest, widths, strict=True)]).rstrip())
 
 
 def _paragraph(text: str) -> None:

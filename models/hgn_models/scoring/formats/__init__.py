@@ -1,0 +1,1 @@
+"""Files of predictions: ours, which are keyed, and the benchmarks', which go by position."""
