@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from hograspnet_io.errors import HgnError
 from hograspnet_io.store.labels import Array
+lazy from hgn_models.metrics.counting import count_pairs
 
 CONTACT_BINS = 10
 
@@ -27,9 +28,7 @@ def confusion_matrix(predicted: ArrayLike, true: ArrayLike, classes: int | None 
     are_whole = {own.dtype.kind, aim.dtype.kind} <= set("iub")
     if not are_whole or highest >= classes or min(own.min(initial=0), aim.min(initial=0)) < 0:
         raise HgnError(f"Classes must be integers from 0 to {classes - 1}.")
-    cells = np.multiply(aim, classes, dtype=np.intp)
-    cells += own.astype(np.intp, copy=False)
-    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+    return np.asarray(count_pairs(own, aim, classes).sum(0).reshape(classes, classes))
 
 
 def f1_of_counts(hits: ArrayLike, predicted: ArrayLike, true: ArrayLike) -> Array:

@@ -12,6 +12,8 @@ from numba import njit
 from hograspnet_io.store.labels import Array
 
 _TARGET_RUN, _QUERY_RUN = 16, 64
+# A run's numbers share one array, so that the compiler knows that they do not overlap.
+_X, _Y, _Z, _BEST, _REACH = range(0, 5 * _QUERY_RUN, _QUERY_RUN)
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
 
@@ -32,12 +34,18 @@ def neighbourly_order(points: Array) -> Array:
 
 
 @_compiled
-def _come_nearer(x: Array, y: Array, z: Array, targets: Array, best: Array) -> None:
+def _squared(work: Array, query: int, a: float, b: float, c: float) -> float:
+    x, y, z = work[_X + query] - a, work[_Y + query] - b, work[_Z + query] - c
+    squared: float = x * x + y * y + z * z
+    return squared
+
+
+@_compiled
+def _come_nearer(work: Array, targets: Array) -> None:
     for target in range(len(targets)):
         a, b, c = targets[target, 0], targets[target, 1], targets[target, 2]
         for query in range(_QUERY_RUN):
-            dx, dy, dz = x[query] - a, y[query] - b, z[query] - c
-            best[query] = min(best[query], dx * dx + dy * dy + dz * dz)
+            work[_BEST + query] = min(work[_BEST + query], _squared(work, query, a, b, c))
 
 
 @_compiled
@@ -60,28 +68,26 @@ def nearest_distances(queries: Array, targets: Array) -> Array:
     out = np.empty((frames, count), np.float32)
     runs = (targets.shape[1] + _TARGET_RUN - 1) // _TARGET_RUN
     centres, radii = np.empty((runs, 3), np.float32), np.empty(runs, np.float32)
-    x, y = np.empty(_QUERY_RUN, np.float32), np.empty(_QUERY_RUN, np.float32)
-    z, best, reach = np.empty_like(x), np.empty_like(x), np.empty_like(x)
+    work = np.empty(_REACH + _QUERY_RUN, np.float32)
     for frame in range(frames):
         own = targets[frame]
         _fill_balls(own, centres, radii)
         for start in range(0, count, _QUERY_RUN):
             for query in range(_QUERY_RUN):
                 at = min(start + query, count - 1)
-                x[query], y[query] = queries[frame, at, 0], queries[frame, at, 1]
-                z[query], best[query] = queries[frame, at, 2], 1e38
-            _come_nearer(x, y, z, centres, best)
+                work[_X + query], work[_Y + query] = queries[frame, at, 0], queries[frame, at, 1]
+                work[_Z + query], work[_BEST + query] = queries[frame, at, 2], 1e38
+            _come_nearer(work, centres)
             for query in range(_QUERY_RUN):
-                reach[query] = math.sqrt(best[query])
+                work[_REACH + query] = math.sqrt(work[_BEST + query])
             for run in range(runs):
                 a, b, c, radius = centres[run, 0], centres[run, 1], centres[run, 2], radii[run]
                 within = False
                 for query in range(_QUERY_RUN):
-                    dx, dy, dz = x[query] - a, y[query] - b, z[query] - c
-                    limit = reach[query] + radius
-                    within |= dx * dx + dy * dy + dz * dz < limit * limit
+                    limit = work[_REACH + query] + radius
+                    within |= _squared(work, query, a, b, c) < limit * limit
                 if within:
-                    _come_nearer(x, y, z, own[run * _TARGET_RUN : (run + 1) * _TARGET_RUN], best)
+                    _come_nearer(work, own[run * _TARGET_RUN : (run + 1) * _TARGET_RUN])
             for query in range(min(_QUERY_RUN, count - start)):
-                out[frame, start + query] = math.sqrt(best[query])
+                out[frame, start + query] = math.sqrt(work[_BEST + query])
     return out

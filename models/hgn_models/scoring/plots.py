@@ -1,6 +1,7 @@
 """A result's charts as PNG. Each names its data, so that it can be shown alone."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -75,7 +76,9 @@ def _bars(result: Result, column: str, groups: dict[str, Summary], name: str) ->
         if name in each.intervals
     ]
     if ends:
-        axes.hlines(*np.transpose(ends), color=_INK, linewidth=1.2, label="95% interval")
+        axes.hlines(
+            *np.transpose(ends), color=_INK, linewidth=1.2, label="95% interval, where there is one"
+        )
     overall = result.figures[name]
     axes.axvline(overall, color=_ORANGE, linestyle="--", label=f"All rows: {overall:.2f}")
     axes.set_yticks(places, [_short(label(column, value)) for value in groups])
@@ -105,7 +108,9 @@ def _confusion(result: Result, matrix: Confusion) -> Figure:
 
 def _chart(result: Result, width: float, height: float) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(width, height), dpi=150, layout="constrained")
-    figure.suptitle(plain(title(result)) + ", incomplete" * (not result.complete), wrap=True)
+    # Matplotlib's own wrapping reads formulas whatever the style says.
+    heading = plain(title(result)) + ", incomplete" * (not result.complete)
+    figure.suptitle(textwrap.fill(heading, int(11 * width)))
     axes = figure.add_subplot()
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(_RULE)
