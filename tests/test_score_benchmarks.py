@@ -27,6 +27,11 @@ SAMPLES = [
 
 
 def converted(download, folder):
+    """Images would take most of the time."""
+    for files in download.archives.values():
+        for name in [name for name in files if name.endswith((".png", ".jpg"))]:
+            if not name.endswith("rgb/0000.jpg"):  # tells HO3D's version
+                del files[name]
     convert(download.packed(folder / "download"), folder / "store", workers=1)
     return folder / "store"
 

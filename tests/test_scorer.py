@@ -16,6 +16,7 @@ from hgn_models.scoring.result import Result, Summary
 from hograspnet_io.hands import HandMeshes
 from support.formats import builds, moved
 
+POSES = "joints_3d camera_from_object"
 PAPER = Trained("HOGraspNet", "hograspnet", False, "s0", "trainval", 10, "paper")
 
 
@@ -59,8 +60,9 @@ def piece(block, rows, *names):
     return {name: block[name][rows] for name in ("key", *(names or block))}
 
 
-def converted(name, folder):
-    convert(builds()[name]().packed(folder / "download"), folder / "store", workers=1)
+def converted(name, folder, fields):
+    source = builds()[name]().packed(folder / "download")
+    convert(source, folder / "store", fields=fields.split(), workers=1)
     return hgn.open(folder / "store")
 
 
@@ -203,7 +205,7 @@ def test_table_3_has_every_object_and_the_papers_mean(result):
 
 
 def test_dexycb_has_unlabelled_rows_both_sides_and_table_4(tmp_path):
-    view = converted("dexycb", tmp_path)
+    view = converted("dexycb", tmp_path, f"{POSES} mano_pca mano_betas camera_from_hand")
     block = view.select("key", "joints_3d", "camera_from_object", "hand_side").read(slice(None))
     block["joints_3d"][block["hand_side"] == "left"] += (0, 0, 0.01)
     block["camera_from_object"] = block["camera_from_object"][:, 0]
@@ -222,7 +224,7 @@ def test_dexycb_has_unlabelled_rows_both_sides_and_table_4(tmp_path):
 
 
 def test_a_second_hand_is_missing_and_a_hinge_is_turned(tmp_path):
-    view = converted("arctic", tmp_path)
+    view = converted("arctic", tmp_path, "camera_from_object object_hinge")
     rows = (
         view.where(object_valid=True)
         .select("key", "camera_from_object", "object_hinge", "object_name")
@@ -238,7 +240,7 @@ def test_a_second_hand_is_missing_and_a_hinge_is_turned(tmp_path):
     found = scored(view, {"key": rows["key"], "camera_from_object": guess})
     assert found.figures["add_mm"] == pytest.approx(1000 * np.mean(errors))
     assert "hinge" in found.conventions["add"]
-    view = converted("h2o", tmp_path / "h2o")
+    view = converted("h2o", tmp_path / "h2o", POSES)
     rows = view.select("key", "joints_3d", "hand_valid").read(slice(None))
     coverage = scored(view, rows | {"joints_3d": rows["joints_3d"][:, :1]}).coverage["joints_3d"]
     assert (

@@ -42,10 +42,14 @@ def _squared(work: Array, query: int, a: float, b: float, c: float) -> float:
 
 @_compiled
 def _come_nearer(work: Array, targets: Array) -> None:
-    for target in range(len(targets)):
-        a, b, c = targets[target, 0], targets[target, 1], targets[target, 2]
+    """Two targets at a time share each query's loads and store."""
+    for first in range(0, len(targets), 2):
+        second = min(first + 1, len(targets) - 1)
+        a, b, c = targets[first, 0], targets[first, 1], targets[first, 2]
+        d, e, f = targets[second, 0], targets[second, 1], targets[second, 2]
         for query in range(_QUERY_RUN):
-            work[_BEST + query] = min(work[_BEST + query], _squared(work, query, a, b, c))
+            nearer = min(_squared(work, query, a, b, c), _squared(work, query, d, e, f))
+            work[_BEST + query] = min(work[_BEST + query], nearer)
 
 
 @_compiled

@@ -38,7 +38,7 @@ def chosen_rows(
     manifest, name = view.store.manifest, view.store.files.name
     if benchmark:
         if manifest.converter != benchmark:
-            raise HgnError(f"{name}: this store is {view.info.title}. Give one of {benchmark}.")
+            raise HgnError(f"{name}: this is {view.info.title}. Give a store of {benchmark}.")
         protocol = protocol or ("s0" if benchmark == "dexycb" else "official")
     if split and not protocol:
         if len(manifest.splits) != 1:

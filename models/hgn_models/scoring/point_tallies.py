@@ -80,16 +80,15 @@ class VertexTally(Tally):
         aligned = metrics.procrustes_aligned(own, true, self.rules.reflections)
         placed = {"pa_": aligned} if self.rules.root_relative else {"": own, "pa_": aligned}
         shifted = own + self._wrist_offsets(rows, block, at)[:, None]
-        means = {"vertex_root_mm": 1000 * metrics.point_errors(shifted, true).mean(1)}
-        values = {}
+        values = {"vertex_root_mm": 1000 * metrics.point_errors(shifted, true).mean(1)}
         for prefix, points in placed.items():
             errors = metrics.point_errors(points, true)
-            means[f"{prefix}vertex_mm"] = 1000 * errors.mean(1)
+            values[f"{prefix}vertex_mm"] = 1000 * errors.mean(1)
             values[f"{prefix}vertex_auc"] = metrics.auc(errors, axis=1)
             if not self.rules.quick:
                 scores = metrics.f_scores(points, true)
                 values[f"{prefix}f_5mm"], values[f"{prefix}f_15mm"] = scores.T
-        return dict(sorted(means.items(), key=lambda item: item[0] != "vertex_mm")) | values
+        return values
 
     def _wrist_offsets(self, rows: Array, block: Block, at: Array) -> Array:
         """From the predicted wrist to the true one. A mesh alone has no wrist."""

@@ -28,6 +28,7 @@ _KINDS: dict[str, type[Tally]] = {
 _USUAL_COLUMNS = ("grasp_id", "object_name", "hand_side")
 _MOST_USUAL_GROUPS = 100
 _FEW_SEQUENCES = 10
+_MOST_UNITS = 10_000
 _ROWS_AT_ONCE = 1024
 
 
@@ -159,7 +160,8 @@ class Scorer:
             text += f"the {count:,} sequences."
             text += " So few give only a rough interval." * (count < _FEW_SEQUENCES)
         else:
-            units = np.arange(result.rows)
+            # Random bundles of rows vary as the rows do, and a million rows take minutes to draw.
+            units = np.random.default_rng(0).permutation(result.rows) % _MOST_UNITS
             text += (
                 f"rows, for there {'is only one sequence' if count else 'are no sequences'}. "
                 "If neighbouring rows are alike, they are too narrow."

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hograspnet_io.cli.output import counted
 from hograspnet_io.dataset import Dataset
 from hograspnet_io.errors import HgnError
 from hograspnet_io.store.labels import Array
@@ -62,6 +63,6 @@ def require_count(name: str, count: int, expected: int, allow_missing: bool) -> 
     if count > expected or (count < expected and not allow_missing):
         remedy = " If only the last are absent, --allow-missing scores the rest."
         raise HgnError(
-            f"{name}: it has {count:,} frames, and should have {expected:,}. Frames are matched by "
-            f"position, so give exactly one for each.{remedy * (count < expected)}"
+            f"{name}: it has {counted(count, 'frame')}, and should have {expected:,}. Frames are "
+            f"matched by position, so give exactly one for each.{remedy * (count < expected)}"
         )
