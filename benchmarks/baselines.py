@@ -1,63 +1,68 @@
-"""What conversion is compared with. Each returns seconds, in this process, with imports done."""
+"""A run against the plainest estimates from its own training rows, on the same test rows.
 
-import io
-import json
-import os
-import struct
-import time
-import zipfile
-from collections import Counter
-from pathlib import Path
+python benchmarks/baselines.py RUN STORE [SPLIT]
+"""
 
-import msgspec
+import sys
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
-import simplejpeg
-from isal import igzip_lib
-from PIL import Image
+from sklearn.neighbors import NearestCentroid
 
-from hgn_schemas.fields import FIELDS
-from hograspnet_io.store.image_codecs import encode_raster
+import hograspnet_io as hgn
+from hgn_models import Estimator, evaluate, from_pretrained
+from hgn_models.rows import torch_rows
+from hgn_models.scoring import Scorer
+from hgn_schemas.taxonomy import GRASP_CLASSES
+from hograspnet_io.geometry import nearest_rotation
+from hograspnet_io.torch import Loader
 
-
-def bare_codecs(zips: Path) -> Counter[str]:
-    """Time only the calls into the codecs that conversion uses: no listing, checks or writing."""
-    seconds: Counter[str] = Counter()
-    clock = time.perf_counter
-    for path in sorted(zips.glob("*.zip")):
-        with zipfile.ZipFile(path) as archive, path.open("rb") as file:
-            for member in archive.infolist():
-                lengths = struct.unpack(
-                    "<HH", os.pread(file.fileno(), 4, member.header_offset + 26)
-                )
-                body = os.pread(
-                    file.fileno(), member.compress_size, member.header_offset + 30 + sum(lengths)
-                )
-                started = clock()
-                data = igzip_lib.decompress(
-                    body, igzip_lib.DECOMP_DEFLATE, bufsize=member.file_size
-                )
-                inflated = clock()
-                seconds["inflate"] += inflated - started
-                if member.filename.endswith("json"):
-                    msgspec.json.decode(memoryview(data)[3:])
-                    seconds["JSON"] += clock() - inflated
-                elif member.filename.endswith("jpg"):
-                    simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)
-                    seconds["JPEG"] += clock() - inflated
-                else:
-                    pixels = np.asarray(Image.open(io.BytesIO(data), formats=["PNG"]))
-                    decoded = clock()
-                    encode_raster(FIELDS["depth" if pixels.itemsize == 2 else "hand_mask"], pixels)
-                    seconds["PNG"] += decoded - inflated
-                    seconds["encode"] += clock() - decoded
-    return seconds
+SHOWN = (
+    "accuracy contact_f1_micro contact_f1_macro contact_f1_binary "
+    "mpjpe_root_mm pa_mpjpe_mm add_mm add_s_mm add_01d"
+).split()
+Blocks = Iterator[tuple[str, dict[str, Any]]]
 
 
-def zipfile_and_json(zips: Path) -> float:
-    """Read every annotation with the standard library, and keep nothing."""
-    started = time.perf_counter()
-    for path in sorted(zips.glob("*Labeling_data.zip")):
-        with zipfile.ZipFile(path) as archive:
-            for name in archive.namelist():
-                json.loads(archive.read(name))
-    return time.perf_counter() - started
+def nearest_centroids(model: Estimator[Any], train: hgn.Dataset, test: hgn.Dataset) -> Blocks:
+    seen, new = (next(iter(Loader(torch_rows(model, [v]), len(v)))) for v in (train, test))
+    for names in ["vertices"], ["contact"], ["vertices", "contact"]:
+        known, asked = (np.hstack([rows[n].flatten(1) for n in names]) for rows in (seen, new))
+        spread = known.std(axis=0) + 1e-3
+        found = NearestCentroid().fit(known / spread, seen["grasp"]).predict(asked / spread)
+        block = {"key": np.array(new["key"]), "grasp_id": np.take(GRASP_CLASSES, found)}
+        yield f"Nearest centroid of {' and '.join(names)}", block
+
+
+def mean_poses(model: Estimator[Any], train: hgn.Dataset, test: hgn.Dataset) -> Blocks:
+    names = "key", "joints_3d", "camera_from_object", "object_name"
+    seen, new = (view.select(*names).read(slice(None)) for view in (train, test))
+    hand = np.nanmean(seen["joints_3d"] - seen["joints_3d"][:, :, :1], axis=0)
+    poses = np.empty_like(new["camera_from_object"])
+    for name in set(new["object_name"]):
+        mean = np.nanmean(seen["camera_from_object"][seen["object_name"] == name], axis=0)
+        mean[:, :3, :3] = nearest_rotation(mean[:, :3, :3])
+        poses[new["object_name"] == name] = mean
+    joints = np.broadcast_to(hand, new["joints_3d"].shape)
+    block = {"key": new["key"], "joints_3d": joints, "camera_from_object": poses}
+    yield "The mean hand, and each object's mean pose", block
+
+
+def main(run: str, store: str, split: str = "test") -> None:
+    model, ds = from_pretrained(run), hgn.open(store)
+    assert model.record
+    data = model.record.data[0]
+    train, test = ds.split(data.protocol, data.split), ds.split(data.protocol, split)
+    lines = {model.name: evaluate(model, ds, split=split).figures}
+    baselines = nearest_centroids if model.name == "grasp" else mean_poses
+    for title, block in baselines(model, train, test):
+        scorer = Scorer(test, root_relative=model.root_relative)
+        scorer.add(block)
+        lines[title] = scorer.result().figures
+    for title, figures in lines.items():
+        print(f"{title}: {', '.join(f'{n} {figures[n]:.4g}' for n in SHOWN if n in figures)}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -9,7 +9,18 @@ from hgn_converters import convert
 from hgn_converters.synth import synthesise
 from support.manual import run_examples
 
-PAGES = ["deriving", "format", "hands", "reading", "report", "splits", "torch", "viewing", "xarray"]
+PAGES = [
+    "deriving",
+    "format",
+    "hands",
+    "reading",
+    "report",
+    "splits",
+    "torch",
+    "training",
+    "viewing",
+    "xarray",
+]
 
 
 @pytest.fixture(scope="module")

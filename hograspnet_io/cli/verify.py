@@ -7,7 +7,7 @@ import typer
 from hograspnet_io.cli.options import QuietOption, StoreArgument, WorkersOption
 from hograspnet_io.cli.output import counted, first_lines, show
 from hograspnet_io.errors import HgnError
-lazy from hograspnet_io.plugins import load_plugins
+lazy from hograspnet_io.plugins import load_plugin
 lazy from hograspnet_io.progress import Progress
 lazy from hograspnet_io.store.files import StoreFiles
 lazy from hograspnet_io.store.reader import Store
@@ -34,7 +34,7 @@ def verify(
         if not faults:
             show(f"Checksums, schema and geometry are right for {counted(len(opened), 'row')}.")
         if source and not faults:
-            compare = load_plugins("services")["compare_with_sources"]
+            compare = load_plugin("services", "compare_with_sources")
             faults, remarks = compare(opened, [*source, *(more_sources or ())], pool, progress)
             show("\n".join(remarks))
     if faults:

@@ -14,7 +14,7 @@ HUB_PREFIX = "hf://"
 
 
 def fetched(place: Location, name: str, revision: str | None = None) -> Path:
-    """Only `hf://ORG/NAME` is asked of the Hub, so a mistyped folder is never a stranger's model."""
+    """Only `hf://ORG/NAME` goes to the Hub, so a mistyped folder is never a stranger's model."""
     if not (typed := os.fspath(place)).startswith(HUB_PREFIX):
         if not (path := Path(local_path(place), name)).is_file():
             hint = f" For the Hub, write {HUB_PREFIX}{typed}." * bool(

@@ -98,7 +98,9 @@ def evaluate(
     for _ in () if keep else scored():
         pass
     caveats = [f"This score is inflated: {leak}."] * bool(leak)
-    caveats += [f"PnP failed on {failures:,} rows, scored as the identity at 1 m."] * bool(failures)
+    caveats += [f"PnP failed on {failures:,} rows, which are scored with no rotation."] * bool(
+        failures
+    )
     if model.record and not model.record.is_finished:
         done = f"{model.record.steps:,} of {model.record.total_steps:,}"
         caveats.append(f"The run has taken only {done} steps.")

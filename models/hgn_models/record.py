@@ -13,7 +13,7 @@ NO_KEYS = pa.schema(
 
 
 class Data(msgspec.Struct, frozen=True, kw_only=True):
-    """One store's part in a run. `rows` counts those used, and `left_out` those that lack a field."""
+    """One store's part in a run. `left_out` counts the rows that lack a required field."""
 
     title: str
     converter: str

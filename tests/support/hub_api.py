@@ -8,7 +8,7 @@ from support.hub_card import check_card
 from support.hub_repos import git_oid
 from support.hub_server import Refusal, Route, json_reply
 
-REPO = "/api/datasets/([^/]+/[^/]+)"
+REPO = "/api/(?:datasets|models)/([^/]+/[^/]+)"
 DATE = "2025-01-01T00:00:00.000Z"
 
 
@@ -24,10 +24,10 @@ def whoami(hub, request):
 def create(hub, request):
     require_writer(hub, request)
     asked = request.json()
-    if asked.get("type") != "dataset":
-        raise Refusal(400, "This hub holds only datasets")
+    if asked.get("type") not in ("dataset", "model", None):
+        raise Refusal(400, "This hub holds only datasets and models")
     repo_id = f"{asked.get('organization') or OWNER}/{asked['name']}"
-    url = f"{hub.url}/datasets/{repo_id}"
+    url = f"{hub.url}{'/datasets' * (asked.get('type') == 'dataset')}/{repo_id}"
     with hub.lock:
         if repo_id in hub.repos:
             raise Refusal(409, f"You already created this dataset repo: {repo_id}", url=url)

@@ -17,7 +17,7 @@ from support.hub_card import check_card
 from support.hub_repos import is_large, large_blob
 from support.hub_server import Refusal, Reply, Route
 
-LFS = r"/datasets/([^/]+/[^/]+)\.git/info/lfs/objects"
+LFS = r"(?:/datasets)?/([^/]+/[^/]+)\.git/info/lfs/objects"
 
 
 def preupload(hub, request, repo_id, revision):
@@ -179,7 +179,7 @@ ROUTES = [
     Route("POST", LFS + "/batch", lfs_batch),
     Route("POST", LFS + "/verify", lfs_verify),
     Route("POST", REPO + "/commit/([^/]+)", commit, "commit"),
-    Route("GET HEAD", "/datasets/([^/]+/[^/]+)/resolve/([^/]+)/(.+)", resolve, "resolve"),
+    Route("GET HEAD", "(?:/datasets)?/([^/]+/[^/]+)/resolve/([^/]+)/(.+)", resolve, "resolve"),
     Route("GET HEAD", "/api/resolve-cache/datasets/([^/]+/[^/]+)/([^/]+)/(.+)", resolve, "resolve"),
 ]
 CDN_ROUTES = [

@@ -45,7 +45,7 @@ class Operator(NamedTuple):
             return cls(dense.to_sparse_csr(), dense.T.to_sparse_csr())
 
     def __call__(self, features: Tensor) -> Tensor:
-        moved: Tensor = _Product.apply(features, self)  # type: ignore[no-untyped-call]
+        moved: Tensor = _Product.apply(features, self)
         return moved
 
 
@@ -82,7 +82,7 @@ class Chebyshev(nn.Module):
         self.bias = nn.Parameter(torch.zeros(after))
 
     def forward(self, features: Tensor, laplacian: Operator) -> Tensor:
-        summed: Tensor = _Convolution.apply(features, self.weight, self.bias, laplacian.matrix)  # type: ignore[no-untyped-call]
+        summed: Tensor = _Convolution.apply(features, self.weight, self.bias, laplacian.matrix)
         return summed
 
 

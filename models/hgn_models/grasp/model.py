@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from torch.nn import functional
 from hgn_models import hand_labels
 from hgn_models.estimator import Contents, Estimator, Reading, Term
 from hgn_models.grasp.config import PRESETS, GraspConfig
+from hgn_models.grasp.contact_code import BINS, ContactCode
 from hgn_models.grasp.inputs import Inputs
 from hgn_models.grasp.layers import Chebyshev, Level, Operators, operators_of
 from hgn_models.grasp.thinning import coarse_faces, thinned
@@ -27,14 +28,13 @@ from hograspnet_io.torch.tensors import Tensors
 lazy from hgn_models.grasp.mesh_files import predict_mesh
 lazy from hgn_models.user_files import Hints
 
-BINS = 10
-_STATISTICS_BATCHES = 64
+_STATISTICS_ROWS = 8192
 # The palm barely moves in its own frame, and dividing by that would magnify rounding.
 _LEAST_SPREAD_M = 1e-3
 
 
 class Outputs(NamedTuple):
-    """`vertices` are standardised, and `contact` and `grasp` are logits. Vertices come first."""
+    """`vertices` are standardised, and (V, rows, 3). `contact` is logits of (bins, V, rows)."""
 
     embedding: Tensor
     grasp: Tensor
@@ -69,14 +69,21 @@ class GraspClassifier(Estimator[GraspConfig]):
         def convolutions(*widths: int) -> nn.ModuleList:
             return nn.ModuleList(Chebyshev(*pair, config.terms) for pair in pairwise(widths))
 
-        coarsest = counts[-1] * config.widths[-1]
+        coarsest, channels = (
+            counts[-1] * config.widths[-1],
+            1 if config.contact_components else BINS,
+        )
         self.encoder = convolutions(4, *config.widths)
         self.to_latent = nn.Linear(coarsest, config.latent)
         self.from_latent = nn.Linear(config.latent, coarsest)
         self.decoder = convolutions(config.widths[-1], *reversed(config.widths))
-        self.last = Chebyshev(config.widths[0], 3 + BINS, config.terms)
+        self.last = Chebyshev(config.widths[0], 3 + channels, config.terms)
+        components = config.contact_components
+        self.code = ContactCode(counts[0], components) if components else None
         self.classifier = nn.Sequential(
-            nn.Linear(config.latent, 128), nn.ReLU(), nn.Linear(128, len(GRASP_CLASSES))
+            nn.Linear(config.latent + components, 128),
+            nn.ReLU(),
+            nn.Linear(128, len(GRASP_CLASSES)),
         )
         self._operators: dict[torch.device, list[Operators]] = {}
 
@@ -89,11 +96,19 @@ class GraspClassifier(Estimator[GraspConfig]):
         for level in self._levels:
             level.fill(own := thinned(vertices, faces, len(level.kept)))
             vertices, faces = vertices[own.kept], coarse_faces(faces, own.merged)
-        seen = torch.cat([each["vertices"] for each in islice(batches, _STATISTICS_BATCHES)])
-        if len(seen := seen[seen[:, 0, 0].isfinite()]) < 2:
-            raise HgnError("The training rows have no labelled hands.")
+        maps, meshes, count = [], [], 0
+        for batch in batches:
+            known = _is_whole(batch)
+            maps.append(batch["contact"][known])
+            meshes.append(batch["vertices"][known])
+            if (count := count + len(known)) >= _STATISTICS_ROWS:
+                break
+        if len(seen := torch.cat(meshes)) < 2:
+            raise HgnError("The training rows have no hands with a mesh and contact.")
         self.mean.copy_(seen.mean(dim=0))
         self.spread.copy_(seen.std(dim=0).clamp(min=_LEAST_SPREAD_M))
+        if self.code:
+            self.code.fill(torch.cat(maps))
 
     def reading(self, contents: Contents, *, augment: bool) -> Reading:
         inputs = Inputs(contents, self.config.hand)
@@ -116,15 +131,19 @@ class GraspClassifier(Estimator[GraspConfig]):
             for convolution, level in zip(self.decoder, reversed(levels), strict=True):
                 features = convolution(level.up(features), level.laplacian).relu()
             features = self.last(features, levels[0].laplacian)
-            return Outputs(embedding, self.classifier(embedding), *features.split([3, BINS], 2))
+            # With the bins first, softmax runs along whole vectors, which is far quicker.
+            logits = features[..., 3:].permute(2, 0, 1).contiguous()
+            if self.code:
+                code = self.code(contact)
+                logits, embedding = self.code.logits(code, logits), torch.cat([embedding, code], 1)
+            return Outputs(embedding, self.classifier(embedding), features[..., :3], logits)
 
     def forward(self, batch: Tensors) -> dict[str, Term]:
         vertices, contact, known = self._standardised(batch)
         found, config = self.outputs(vertices, contact), self.config
         bins, grasps = (contact * BINS).long().clamp(0, BINS - 1), batch["grasp"].clamp(min=0)
         is_named = known & (batch["grasp"] >= 0)
-        # With the bins first, softmax runs along whole vectors, which is several times as fast.
-        logits = found.contact.permute(2, 0, 1).contiguous()
+        logits = found.contact
         of_contact = -logits.log_softmax(dim=0).gather(0, bins[None])[0].mean(dim=0)
         of_vertices = (found.vertices - vertices).abs().mean(dim=0).mean(dim=1)
         of_grasp = functional.cross_entropy(found.grasp, grasps, reduction="none")
@@ -147,7 +166,7 @@ class GraspClassifier(Estimator[GraspConfig]):
             return np.where(is_known[:, None], values.numpy(), np.nan)
 
         chances = found.grasp.softmax(dim=1)
-        bins = where_known(found.contact.argmax(dim=2).T)
+        bins = where_known(found.contact.argmax(dim=0).T)
         return {
             "key": np.array(batch["key"]),
             "grasp_id": np.take(GRASP_CLASSES, chances.argmax(dim=1).numpy()) * is_known,
@@ -162,9 +181,14 @@ class GraspClassifier(Estimator[GraspConfig]):
     def _standardised(self, batch: Tensors) -> tuple[Tensor, Tensor, Tensor]:
         """Return vertices and contact with the vertices first, and which rows have both."""
         vertices, contact = (batch["vertices"] - self.mean) / self.spread, batch["contact"]
-        known = (vertices[:, 0, 0] + contact.sum(dim=1)).isfinite()
+        known = _is_whole(batch)
         return vertices.nan_to_num().transpose(0, 1).contiguous(), contact.nan_to_num().T, known
 
     @property
     def _levels(self) -> list[Level]:
         return [each for each in self.levels if isinstance(each, Level)]
+
+
+def _is_whole(batch: Tensors) -> Tensor:
+    known: Tensor = (batch["vertices"][:, 0, 0] + batch["contact"].sum(dim=1)).isfinite()
+    return known

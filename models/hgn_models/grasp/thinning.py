@@ -40,7 +40,7 @@ def thinned(vertices: Array, faces: Array, count: int) -> Thinned:
 
 def coarse_faces(faces: Array, merged: Array) -> Array:
     moved: Array = merged[faces]
-    return moved[(moved != np.roll(moved, 1, axis=1)).all(axis=1)]
+    return np.compress((moved != np.roll(moved, 1, axis=1)).all(axis=1), moved, axis=0)
 
 
 def _collapsed(vertices: Array, faces: Array, count: int) -> Array:

@@ -26,7 +26,7 @@ class Backbone(nn.Module):
             layer_type=config.block,
             hidden_act="leaky_relu",
         )
-        resnet = ResNetModel(sizes)  # type: ignore[no-untyped-call]
+        resnet = ResNetModel(sizes)
         stages = resnet.encoder.stages
         self.stem = nn.Sequential(resnet.embedder, stages[0])
         self.stem.requires_grad_(not config.freeze_stem)

@@ -17,7 +17,10 @@ class HFLConfig(Settings, frozen=True, kw_only=True):
         depths, widths: of the ResNet's first three or four stages.
         freeze_stem: leave the stem and the first stage as they are.
         cells: the side of the hand's and the object's feature maps.
+        quick_start: start the heads with torch's usual weights, and let them reach sharp heatmaps
+            and long votes in few steps.
         inlier_px: RANSAC's threshold, in stored pixels.
+        fit_box: keep PnP's rotation, and shift the object until it fills its given box.
     """
 
     hand: HandName = "auto"
@@ -35,7 +38,9 @@ class HFLConfig(Settings, frozen=True, kw_only=True):
     freeze_stem: bool = False
     width: Annotated[int, Meta(ge=8, le=1024, multiple_of=4)] = 256
     cells: Literal[4, 8, 16, 32, 64] = 32
+    quick_start: bool = False
     inlier_px: Weight = 8
+    fit_box: bool = False
     vertex_weight: Weight = 1e4
     joint_weight: Weight = 1e4
     pose_weight: Weight = 10
@@ -65,7 +70,9 @@ PRESETS = {
             freeze_stem=True,
             width=48,
             cells=16,
+            quick_start=True,
             inlier_px=30,
+            fit_box=True,
         ),
         Training(epochs=2, batch_size=16, learning_rate=1.5e-3, validation_rows=400),
     ),

@@ -10,7 +10,6 @@ from hgn_models.hflnet.regions import cell_centres
 
 POINTS, BONES = 21, 16
 _HEADS = 4
-_VOTE_STEP = 0.1
 
 
 class Attention(nn.Module):
@@ -29,7 +28,7 @@ class Attention(nn.Module):
         attended = functional.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
         tokens = own.flatten(2).mT + attended
         mixed: Tensor = tokens + self.mlp(tokens)
-        return mixed.unflatten(1, own.shape[2:]).permute(0, 3, 1, 2)
+        return mixed.mT.view(own.shape)
 
 
 class Residual(nn.Module):
@@ -61,13 +60,13 @@ class Hourglass(nn.Module):
 
 
 class Heatmaps(nn.Module):
-    def __init__(self, width: int, cells: int) -> None:
+    def __init__(self, width: int, cells: int, sharpness: float) -> None:
         super().__init__()
         self.body = nn.Sequential(
             Hourglass(width, _halvings(cells)), Residual(width), *_conv_unit(width, width, 1, 0.01)
         )
         self.maps = nn.Conv2d(width, POINTS, 1)
-        self.sharpness = nn.Parameter(torch.ones(POINTS, 1))
+        self.sharpness = nn.Parameter(torch.full((POINTS, 1), sharpness))
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return features, the joints' maps, and the joints within the region."""
@@ -112,8 +111,9 @@ class Parameters(nn.Module):
 
 
 class Votes(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, step: float) -> None:
         super().__init__()
+        self._step = step
         self.body = nn.Sequential()
         for _ in range(3):
             self.body.extend(_conv_unit(width, width // 2, 1, 0.1))
@@ -124,7 +124,7 @@ class Votes(nn.Module):
         """Return each cell's (rows, cells², 21, 2) votes within the region, and confidences."""
         cells = self.body(features).float().flatten(2).mT.unflatten(2, (3, POINTS))
         centres = cell_centres(features.shape[-1], features.device)[:, None]
-        return centres + _VOTE_STEP * cells[:, :, 1:].mT, cells[:, :, 0].sigmoid()
+        return centres + self._step * cells[:, :, 1:].mT, cells[:, :, 0].sigmoid()
 
 
 def start_small(module: nn.Module) -> None:

@@ -14,7 +14,7 @@ from hgn_models.estimator import Contents, Estimator, Reading, Term
 from hgn_models.hflnet import heads, targets
 from hgn_models.hflnet.backbone import STRIDE, Backbone
 from hgn_models.hflnet.config import PRESETS, HFLConfig
-from hgn_models.hflnet.pnp import pose_from_votes
+from hgn_models.hflnet.pnp import filling, pose_from_votes
 from hgn_models.hflnet.regions import roi_align
 from hgn_schemas.dataset import DatasetInfo
 from hograspnet_io.hands import load_model
@@ -52,17 +52,18 @@ class HFLNet(Estimator[HFLConfig]):
     def __init__(self, config: HFLConfig) -> None:
         super().__init__(config := self.suited(config, ()))
         self.hand = load_model(config.hand)
-        self.backbone = Backbone(config)
+        self.backbone, is_quick = Backbone(config), config.quick_start
         self.hand_attention = heads.Attention(2 * config.width)
         self.object_attention = heads.Attention(config.width)
-        self.heatmaps = heads.Heatmaps(config.width, config.cells)
+        self.heatmaps = heads.Heatmaps(config.width, config.cells, 4.0 if is_quick else 1.0)
         self.encoder = heads.Encoder(config.width, config.cells)
         self.regressor = heads.Parameters(config.width)
-        self.voter = heads.Votes(config.width)
-        for part in self.children():
+        self.voter = heads.Votes(config.width, 0.5 if is_quick else 0.1)
+        last = self.heatmaps.maps, self.regressor.pose, self.regressor.shape, self.voter.body[-1]
+        for part in last if is_quick else self.children():
             if part is not self.backbone:
                 part.apply(heads.start_small)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @classmethod
     def suited(cls, config: HFLConfig, infos: Sequence[DatasetInfo]) -> HFLConfig:
@@ -152,15 +153,20 @@ class HFLNet(Estimator[HFLConfig]):
         votes = targets.outside(found.votes.flatten(1, 2).numpy(), given["object_box"])
         votes = targets.flipped(votes, left, crop).reshape(found.votes.shape)
         poses, failed = np.full((len(left), 1, 4, 4), np.nan), np.zeros(len(left), bool)
+        points, lenses = given["control_points"], given["intrinsics"]
+        corners = targets.flipped(given["object_box"].reshape(-1, 2, 2), left, crop)
         for row in np.flatnonzero(given["has_object"]):
             poses[row, 0], is_solved = pose_from_votes(
-                given["control_points"][row],
+                points[row],
                 votes[row],
                 found.confidences[row].numpy(),
-                given["intrinsics"][row],
+                lenses[row],
                 self.config.inlier_px * float(given["image_from_stream"][row, 0, 0]),
             )
             failed[row] = not is_solved
+            if self.config.fit_box:
+                box = np.sort(corners[row], axis=0)
+                poses[row, 0] = filling(box, poses[row, 0], points[row], lenses[row])
         placed = {name: hand_labels.in_slots(each, slots) for name, each in hands.items()}
         return placed | {"key": given["key"], "camera_from_object": poses, "pnp_failed": failed}
 

@@ -34,7 +34,8 @@ def predict_photo(model: HFLNet, path: Path, hints: Hints) -> tuple[dict[str, An
     held = np.full((2, 2), np.nan)
     held = held if hints.object_box is None else _corners(path, hints.object_box, size)
     low, high = np.fmin(hand[0], held[0]), np.fmax(hand[1], held[1])
-    square = Square(*(low + high) / 2, (high - low).max() * config.padding, config.crop)
+    x, y = (low + high) / 2
+    square = Square(x, y, (high - low).max() * config.padding, config.crop)
 
     hand = hand.mean(axis=0) + (hand - hand.mean(axis=0)) * HAND_BOX_PADDING
     points = control_points(hints.held.vertices) if hints.held else np.full((21, 3), np.nan)
@@ -54,7 +55,10 @@ def predict_photo(model: HFLNet, path: Path, hints: Hints) -> tuple[dict[str, An
     faces = model.hand.faces
     bodies = [Body(found["hand_vertices"] + wrist, faces, HAND_COLOUR)]
     pose = found.pop("camera_from_object")
-    results = {"hand_model": config.hand, "hand_side": "left" if hints.left else "right"}
+    results: dict[str, Any] = {
+        "hand_model": config.hand,
+        "hand_side": "left" if hints.left else "right",
+    }
     results |= found | {"wrist_3d": None if hints.lens is None else wrist}
     if hints.held:
         is_solved = not predicted["pnp_failed"][0]
@@ -85,7 +89,7 @@ def _wrist(joints: Array, pixels: Array, lens: Array) -> Array:
     """Find the shift that puts the joints on the rays of their pixels."""
     rays = np.column_stack([pixels, np.ones(len(pixels))]) @ np.linalg.inv(lens).T
     across = np.cross(rays[:, None], np.eye(3)).mT
-    return np.linalg.lstsq(across.reshape(-1, 3), -np.cross(rays, joints).ravel())[0]
+    return np.asarray(np.linalg.lstsq(across.reshape(-1, 3), -np.cross(rays, joints).ravel())[0])
 
 
 def _overlay(

@@ -79,7 +79,8 @@ class Targets:
         places = flipped(outside(middles[None], boxes), left, self._crop)
         x, y = np.rint(places).astype(int).clip(0, self._crop - 1).transpose(2, 0, 1)
         rows = np.arange(len(left))[:, None, None]
-        return batch["object_mask"][rows, y[:, :, None], x[:, None]].reshape(len(left), -1)
+        cells: Array = batch["object_mask"][rows, y[:, :, None], x[:, None]]
+        return cells.reshape(len(left), -1)
 
 
 def network_inputs(

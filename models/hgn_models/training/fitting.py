@@ -72,11 +72,13 @@ def fit[Model: Estimator[Any]](
             tested = own.keys(model, "test").table
             leaks.refuse(leaks.leak(model.training_keys, tested, model.sees_pixels))
 
-        loading = partial(training_loader, model, sources, data, cache=machine.cache)
+        loading = partial(
+            training_loader, model, sources, data, cache=machine.cache, chunked=machine.chunked
+        )
         options = worker_options(workers_of(machine)) | {"seed": training.seed}
         options["pin_memory"] = accelerator.device.type == "cuda"
-        size, place = training.batch_size // ranks, {"rank": accelerator.process_index}
-        loader = loading(size, chunked=machine.chunked, world_size=ranks, **place, **options)
+        size, rank = training.batch_size // ranks, accelerator.process_index
+        loader = loading(size, rank=rank, world_size=ranks, **options)
         record = Record(
             preset=_preset_name(model, training, sources),
             training=training,
@@ -85,7 +87,7 @@ def fit[Model: Estimator[Any]](
         )
 
         def first_batches() -> Iterator[Tensors]:
-            yield from loading(size, chunked=machine.chunked, rank=0, world_size=1)
+            yield from loading(size, rank=0, world_size=1)
 
         if state := earlier_state(root, model, record):
             model.load_state_dict(state["model"])

@@ -49,12 +49,12 @@ class Loop:
             self._restore(state)
         self._means, self._writer = Means(), None
         if accelerator.is_main_process:
-            self._writer = SummaryWriter(self.root / LOGS, purge_step=record.steps + 1)  # type: ignore[no-untyped-call]
+            self._writer = SummaryWriter(self.root / LOGS, purge_step=record.steps + 1)
         try:
             self._steps()
         finally:
             if self._writer:
-                self._writer.close()  # type: ignore[no-untyped-call]
+                self._writer.close()
             accelerator.unwrap_model(self._wrapped, keep_fp32_wrapper=False)
         accelerator.wait_for_everyone()
 
@@ -115,8 +115,8 @@ class Loop:
         means, masked = self._means.take(self.accelerator.reduce)
         if broken := [name for name, value in means.items() if not math.isfinite(value)]:
             raise HgnError(
-                f"By step {record.steps:,}, {broken[0]} is no longer finite. The last checkpoint is "
-                "kept. Train into a new folder with a lower learning_rate."
+                f"By step {record.steps:,}, {broken[0]} is no longer finite. The last checkpoint "
+                "is kept. Train into a new folder with a lower learning_rate."
             )
         record.masked = {name: record.masked.get(name, 0) + rows for name, rows in masked.items()}
         self._write("train", means | {"learning_rate": self._optimizer.param_groups[0]["lr"]})
@@ -138,7 +138,9 @@ class Loop:
 
     def _write(self, group: str, values: dict[str, float]) -> None:
         for name, value in values.items() if self._writer else ():
-            self._writer.add_scalar(f"{group}/{name}", value, self.record.steps)  # type: ignore[union-attr, no-untyped-call]
+            self._writer.add_scalar(f"{group}/{name}", value, self.record.steps)  # type: ignore[union-attr]
+        if self._writer and group == "val":
+            self._writer.flush()
 
     def _save(self) -> None:
         scaler = self.accelerator.scaler

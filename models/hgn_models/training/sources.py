@@ -119,7 +119,7 @@ def training_loader(
     dataset = torch_rows(model, views, augment=True, cache=cache)
     if len(dataset) < (needed := batch_size * options["world_size"]):
         raise HgnError(
-            f"A batch takes {needed} samples, and there are {len(dataset)}. Set a smaller batch_size."
+            f"A batch takes {needed} samples, and there are {len(dataset)}. Lower batch_size."
         )
     is_chunked = any(is_url(own.name) for own in stores) if chunked is None else chunked
     return Loader(dataset, batch_size, shuffle=True, drop_last=True, chunked=is_chunked, **options)
