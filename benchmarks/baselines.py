@@ -12,6 +12,7 @@ from sklearn.neighbors import NearestCentroid
 
 import hograspnet_io as hgn
 from hgn_models import Estimator, evaluate, from_pretrained
+from hgn_models.hflnet.pnp import filling
 from hgn_models.rows import torch_rows
 from hgn_models.scoring import Scorer
 from hgn_schemas.taxonomy import GRASP_CLASSES
@@ -47,6 +48,14 @@ def mean_poses(model: Estimator[Any], train: hgn.Dataset, test: hgn.Dataset) -> 
     joints = np.broadcast_to(hand, new["joints_3d"].shape)
     block = {"key": new["key"], "joints_3d": joints, "camera_from_object": poses}
     yield "The mean hand, and each object's mean pose", block
+    given = next(iter(Loader(torch_rows(model, [test]), len(test))))
+    boxes = given["given_object_box"].reshape(-1, 2, 2)
+    rows = (
+        np.asarray(n) for n in (boxes, poses[:, 0], given["control_points"], given["intrinsics"])
+    )
+    fitted = np.array(list(map(filling, *rows, strict=True)))
+    block = {"key": new["key"], "camera_from_object": fitted[:, None]}
+    yield "Each object's mean rotation, shifted to fill its box", block
 
 
 def main(run: str, store: str, split: str = "test") -> None:

@@ -17,8 +17,7 @@ class HFLConfig(Settings, frozen=True, kw_only=True):
         depths, widths: of the ResNet's first three or four stages.
         freeze_stem: leave the stem and the first stage as they are.
         cells: the side of the hand's and the object's feature maps.
-        quick_start: start the heads with torch's usual weights, and let them reach sharp heatmaps
-            and long votes in few steps.
+        vote_step: the share of the box that an output of 1 moves a vote by.
         inlier_px: RANSAC's threshold, in stored pixels.
         fit_box: keep PnP's rotation, and shift the object until it fills its given box.
     """
@@ -38,7 +37,7 @@ class HFLConfig(Settings, frozen=True, kw_only=True):
     freeze_stem: bool = False
     width: Annotated[int, Meta(ge=8, le=1024, multiple_of=4)] = 256
     cells: Literal[4, 8, 16, 32, 64] = 32
-    quick_start: bool = False
+    vote_step: Weight = 0.1
     inlier_px: Weight = 8
     fit_box: bool = False
     vertex_weight: Weight = 1e4
@@ -59,7 +58,7 @@ PRESETS = {
         HFLConfig(
             crop=96,
             padding=1.2,
-            rotation_degrees=15,
+            rotation_degrees=5,
             scale=0.05,
             shift=0.03,
             colour=0.2,
@@ -69,12 +68,15 @@ PRESETS = {
             widths=(64, 128, 256),
             freeze_stem=True,
             width=48,
-            cells=16,
-            quick_start=True,
+            cells=8,
+            vote_step=1,
             inlier_px=30,
             fit_box=True,
+            pose_weight=100,
+            shape_weight=1,
+            pixel_weight=500,
         ),
-        Training(epochs=2, batch_size=16, learning_rate=1.5e-3, validation_rows=400),
+        Training(epochs=4, batch_size=16, learning_rate=2e-3, validation_rows=400),
     ),
     "paper": (
         HFLConfig(),

@@ -60,13 +60,13 @@ class Hourglass(nn.Module):
 
 
 class Heatmaps(nn.Module):
-    def __init__(self, width: int, cells: int, sharpness: float) -> None:
+    def __init__(self, width: int, cells: int) -> None:
         super().__init__()
         self.body = nn.Sequential(
             Hourglass(width, _halvings(cells)), Residual(width), *_conv_unit(width, width, 1, 0.01)
         )
         self.maps = nn.Conv2d(width, POINTS, 1)
-        self.sharpness = nn.Parameter(torch.full((POINTS, 1), sharpness))
+        self.sharpness = nn.Parameter(torch.ones(POINTS, 1))
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return features, the joints' maps, and the joints within the region."""

@@ -52,15 +52,14 @@ class HFLNet(Estimator[HFLConfig]):
     def __init__(self, config: HFLConfig) -> None:
         super().__init__(config := self.suited(config, ()))
         self.hand = load_model(config.hand)
-        self.backbone, is_quick = Backbone(config), config.quick_start
+        self.backbone = Backbone(config)
         self.hand_attention = heads.Attention(2 * config.width)
         self.object_attention = heads.Attention(config.width)
-        self.heatmaps = heads.Heatmaps(config.width, config.cells, 4.0 if is_quick else 1.0)
+        self.heatmaps = heads.Heatmaps(config.width, config.cells)
         self.encoder = heads.Encoder(config.width, config.cells)
         self.regressor = heads.Parameters(config.width)
-        self.voter = heads.Votes(config.width, 0.5 if is_quick else 0.1)
-        last = self.heatmaps.maps, self.regressor.pose, self.regressor.shape, self.voter.body[-1]
-        for part in last if is_quick else self.children():
+        self.voter = heads.Votes(config.width, config.vote_step)
+        for part in self.children():
             if part is not self.backbone:
                 part.apply(heads.start_small)
         self.to(memory_format=torch.channels_last)
@@ -154,7 +153,6 @@ class HFLNet(Estimator[HFLConfig]):
         votes = targets.flipped(votes, left, crop).reshape(found.votes.shape)
         poses, failed = np.full((len(left), 1, 4, 4), np.nan), np.zeros(len(left), bool)
         points, lenses = given["control_points"], given["intrinsics"]
-        corners = targets.flipped(given["object_box"].reshape(-1, 2, 2), left, crop)
         for row in np.flatnonzero(given["has_object"]):
             poses[row, 0], is_solved = pose_from_votes(
                 points[row],
@@ -165,7 +163,7 @@ class HFLNet(Estimator[HFLConfig]):
             )
             failed[row] = not is_solved
             if self.config.fit_box:
-                box = np.sort(corners[row], axis=0)
+                box = given["given_object_box"][row].reshape(2, 2)
                 poses[row, 0] = filling(box, poses[row, 0], points[row], lenses[row])
         placed = {name: hand_labels.in_slots(each, slots) for name, each in hands.items()}
         return placed | {"key": given["key"], "camera_from_object": poses, "pnp_failed": failed}

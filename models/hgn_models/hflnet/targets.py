@@ -102,6 +102,7 @@ def network_inputs(
         "left": left,
         "hand_box": region(hand_box),
         "object_box": region(object_box),
+        "given_object_box": object_box.astype(np.float32),
         "has_object": np.isfinite(object_box[:, 0] + points[:, 0, 0]),
         "intrinsics": intrinsics.astype(np.float32),
         "control_points": points.astype(np.float32),

@@ -75,7 +75,8 @@ def fit[Model: Estimator[Any]](
         loading = partial(
             training_loader, model, sources, data, cache=machine.cache, chunked=machine.chunked
         )
-        options = worker_options(workers_of(machine)) | {"seed": training.seed}
+        options = worker_options(workers_of(machine))
+        options["seed"] = training.seed
         options["pin_memory"] = accelerator.device.type == "cuda"
         size, rank = training.batch_size // ranks, accelerator.process_index
         loader = loading(size, rank=rank, world_size=ranks, **options)
