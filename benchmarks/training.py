@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 
 import hograspnet_io as hgn
+from hgn_converters import convert
 from hgn_models.grasp import GraspClassifier
 from hgn_models.hflnet import HFLNet
 from hgn_models.rows import torch_rows
@@ -22,7 +23,7 @@ from hograspnet_io.loading.recipe import Recipe
 from hograspnet_io.progress import Progress
 from hograspnet_io.torch import Loader
 from hograspnet_io.workers import Workers
-from loading import corpus
+from inputs import CROPS_AND_MASKS, download
 
 ROWS, BATCH, STEP_S, ROOM = 15_000, 64, 0.05, 1.4
 
@@ -64,7 +65,8 @@ def main() -> None:
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
-    store = corpus.crops(options.scratch.resolve(), ROWS).store()
+    zips = download(options.scratch / f"crops-{ROWS}", ROWS, CROPS_AND_MASKS)
+    convert([zips, *zips.parent.glob("made/*models.zip")], store := options.scratch / "training")
     request = CacheRequest(Recipe(256, "hand_object"), ROOM, None, ["rgb", "object_mask"])
     with Workers() as workers:
         derive_crops(store, request, workers, Progress())

@@ -2,6 +2,7 @@
 
 import json
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -13,8 +14,9 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from hgn_models import from_pretrained
+from hgn_models.estimator import Contents
 from hgn_models.evaluation import predictions
-from hgn_models.grasp.inputs import in_palms_frame
+from hgn_models.grasp.inputs import Inputs, in_palms_frame
 from hgn_models.grasp.layers import Chebyshev, Level, operators_of
 from hgn_models.grasp.thinning import coarse_faces, thinned
 from hograspnet_io.hands import HandMeshes, load_model
@@ -151,3 +153,22 @@ def test_a_mesh_file_gives_what_its_row_gives(run, store, tmp_path):
     assert "in metres" in predicted(1000 * hand, held)
     assert "in one frame" in predicted(hand, held + 1)
     assert "Give --object" in hgn("predict", run, tmp_path / "hand.obj").err
+
+
+def test_the_touching_hand_is_read_by_hograspnets_contact_in_any_dataset(store):
+    ds = opened(store)
+    info = msgspec.structs.replace(ds.info, title="Other", definitions={"contact": "0 or 1"})
+    rng, shape = np.random.default_rng(0), (2, 2)
+    hands = [formats.hand(rng, side) for side in ("left", "right")]
+    distances = np.ones((*shape, 778), np.float32)
+    distances[[0, 1], [0, 1], :3] = -0.01, 0, 0.02
+    batch = {
+        "key": np.array(["a", "b"]),
+        "hand_side": np.tile(np.uint8([1, 2]), (2, 1)),
+        "hand_vertices": np.array([[each.vertices for each in hands]] * 2),
+        "contact": np.ones((*shape, 778)),
+        "contact_distance": distances,
+    }
+    found = Inputs(Contents(info, batch.keys(), None), "builtin")(batch)
+    assert found["slot"].tolist() == [0, 1]
+    assert_allclose(found["contact"][:, :4], [[0.75, 1, 0, 0]] * 2, atol=1e-6)

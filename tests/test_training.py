@@ -84,6 +84,8 @@ def test_eval_gives_what_score_makes_of_its_predictions(run, store, tmp_path):
     for name in "mpjpe_root_mm", "pa_mpjpe_mm", "add_mm":
         assert ours[name] == pytest.approx(again[name], rel=1e-5)
     assert "mpjpe_mm" not in ours
+    assert any("position comes from that box" in each for each in ours["caveats"])
+    assert "as an .npz" in hgn("eval", run, store, "--predictions", run / "README.md").err
     assert list((tmp_path / "report").glob("*.png"))
 
 

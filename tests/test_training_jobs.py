@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 
 from hgn_models import from_pretrained
+from hgn_models.rows import distinct
 from hgn_models.training.loop import Loop
 from support.command import HGN
-from support.training import DEVICES, are_equal, as_options, small, trained, weights
+from support.stores import opened
+from support.training import DEVICES, are_equal, as_options, built, small, trained, weights
 
 OPTIONS = "--protocol", "s1", "--set", "steps=40"
 SBATCH = Path(__file__).parents[1] / "examples" / "train.sbatch"
@@ -91,9 +93,24 @@ def test_the_slurm_example_runs_two_ranks_and_requeues_them(store, tmp_path):
     options = "--protocol", "s1", "--device", "cpu", "--set", "steps=100000"
     job = started(["bash", SBATCH], "grasp", store, run := tmp_path / "run", *options, **slurm)
     wait_for(job, lambda: any(b"val/" in log.read_bytes() for log in run.glob("logs/*")))
-    job.terminate()
+    job.send_signal(signal.SIGUSR1)
     said = job.communicate(timeout=60)[0]
     assert "on 2 x cpu" in said
     assert (tmp_path / "asked").read_text() == "requeue 7\n"
     record = from_pretrained(run).record
     assert record.samples == 4 * record.steps > 0
+
+
+def test_two_ranks_take_the_steps_that_one_takes(store, tmp_path):
+    """One batch is the whole training set, so only the order of the sums differs."""
+    ds = opened(store).split("s1", "train")
+    keys = distinct(built("grasp", store), ds).frames["key"].to_pylist()[:4]
+    options = "--protocol", "s1", "--where", f"key={','.join(keys)}", "--device", "cpu"
+    options += "--set", "validation_rows=0"
+    launch = sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"
+    job = started([*launch, "--no-python", HGN, "train"], "grasp", store, tmp_path / "2", *options)
+    assert trained("grasp", store, tmp_path / "1", *options).code == 0
+    said = job.communicate(timeout=120)[0]
+    assert (job.returncode, said.count("3 of 3 steps. `hgn eval`")) == (0, 1), said
+    one, two = (weights(tmp_path / name)["classifier.2.weight"] for name in "12")
+    assert (one - two).abs().mean() < 1e-5

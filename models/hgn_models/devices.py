@@ -1,8 +1,10 @@
 """Where a model runs, and how many processes load for it."""
 
 import os
+from typing import Any
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from hgn_models.settings import Machine
 from hograspnet_io.errors import HgnError
@@ -24,3 +26,11 @@ def workers_of(machine: Machine) -> int:
     if machine.workers is not None or device_of(machine) == "cpu":
         return machine.workers or 0
     return min(available_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), _MOST_WORKERS)
+
+
+def one_blas_thread() -> Any:
+    """NumPy's threads spin after each small product, which halves a loader's speed.
+
+    The result is a context manager that undoes this.
+    """
+    return ThreadpoolController().select(internal_api="openblas").limit(limits=1)

@@ -50,17 +50,17 @@ class Estimator[Config: Settings](torch.nn.Module, ABC):
     """Making one takes its config alone: no data and no network.
 
     Attributes:
-        required: rows that lack one of these fields are left out.
         optional: fields that only some rows may have.
         root_relative: its points are measured from the wrist.
+        flags: entries of `predict` that mark rows, each with what a result says of their count.
         record, training_keys: how it was trained, and on which rows.
     """
 
     name: ClassVar[str]
     summary: ClassVar[str]
     presets: ClassVar[Mapping[str, tuple[Any, Training]]]
-    required: ClassVar[Sequence[str]]
     optional: ClassVar[Sequence[str]] = ()
+    flags: ClassVar[Mapping[str, str]] = {}
     root_relative: ClassVar[bool] = False
     sees_pixels: ClassVar[bool] = True
 
@@ -76,6 +76,14 @@ class Estimator[Config: Settings](torch.nn.Module, ABC):
         return config
 
     @abstractmethod
+    def required(self, info: DatasetInfo) -> Sequence[str]:
+        """Name the fields without which a row is left out."""
+
+    def caveats(self) -> list[str]:
+        """Say what a reader of this model's scores must know."""
+        return []
+
+    @abstractmethod
     def initialise(self, batches: Iterable[Tensors]) -> None:
         """Before the first step, take pretrained weights or statistics of the training set."""
 
@@ -87,7 +95,7 @@ class Estimator[Config: Settings](torch.nn.Module, ABC):
 
     @abstractmethod
     def predict(self, batch: Tensors) -> dict[str, Array]:
-        """Return fields as a store has them, with `key`."""
+        """Return fields as a store has them, with `key`. The hand axis may be shorter."""
 
     @abstractmethod
     def predict_file(self, path: Path, hints: Hints) -> tuple[dict[str, Any], Array]:

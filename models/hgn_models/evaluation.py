@@ -1,9 +1,9 @@
 """A trained model's predictions for a store, and their score."""
 
+import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from hgn_models import leaks
 from hgn_models.devices import device_of, workers_of
@@ -14,12 +14,13 @@ from hgn_models.scoring import Result, Scorer, Trained, write_predictions
 from hgn_models.settings import Machine
 from hgn_models.training.sources import StoreSource, source
 from hgn_models.training.stopping import worker_options
+from hgn_schemas.fields import FIELDS
 from hograspnet_io import open as open_store
 from hograspnet_io.dataset import Dataset
 from hograspnet_io.errors import HgnError
 from hograspnet_io.locations import Location
 from hograspnet_io.progress import Progress
-from hograspnet_io.store.labels import Array
+from hograspnet_io.store.labels import Array, padded
 from hograspnet_io.torch import Loader
 
 _USUAL = Machine()
@@ -35,9 +36,16 @@ def predictions(
     model.to(device_of(machine)).eval()
     options = worker_options(workers_of(machine))
     loader = Loader(torch_rows(model, [view]), _BATCH_ROWS, rank=0, world_size=1, **options)
+    hands = view.store.row_shapes.get("hand_side", (1,))
+
+    def widened(name: str, values: Array) -> Array:
+        if name in FIELDS and FIELDS[name].dims[:1] == ("hand",):
+            return padded(FIELDS[name], values, (*hands, *values.shape[2:]))
+        return values
+
     with Progress(machine.progress).stage("Predicting", len(view), "rows") as stage:
         for batch in loader:
-            yield model.predict(batch)
+            yield {name: widened(name, each) for name, each in model.predict(batch).items()}
             stage.advance(len(batch["key"]))
 
 
@@ -59,6 +67,8 @@ def evaluate(
         protocol: by default, the one that it was trained under, or else the dataset's first.
         keep: an `.npz` for the predictions.
     """
+    if keep and not os.fspath(keep).endswith(".npz"):
+        raise HgnError(f"{keep}: predictions are kept as an .npz file. Give such a name.")
     view = store if isinstance(store, Dataset) else open_store(store)
     data = model.record.data if model.record else []
     own = (d.protocol for d in data if d.title == view.info.title)
@@ -81,12 +91,11 @@ def evaluate(
         ],
         by=by,
     )
-    failures = 0
+    flagged: Counter[str] = Counter()
 
     def scored() -> Iterator[dict[str, Array]]:
-        nonlocal failures
         for block in predictions(model, view, machine):
-            failures += int(np.sum(block.pop("pnp_failed", 0)))
+            flagged.update({text: int(block[name].sum()) for name, text in model.flags.items()})
             if model.hand_model != getattr(view.info.hand_model, "name", None):
                 # Another model's vertices have the same shape and other meanings.
                 block.pop("hand_vertices", None)
@@ -98,10 +107,6 @@ def evaluate(
     for _ in () if keep else scored():
         pass
     caveats = [f"This score is inflated: {leak}."] * bool(leak)
-    caveats += [f"PnP failed on {failures:,} rows, which are scored with no rotation."] * bool(
-        failures
-    )
-    if model.record and not model.record.is_finished:
-        done = f"{model.record.steps:,} of {model.record.total_steps:,}"
-        caveats.append(f"The run has taken only {done} steps.")
+    caveats += (text.format(f"{rows:,}") for text, rows in flagged.items() if rows)
+    caveats += model.caveats() + (model.record.caveats() if model.record else [])
     return scorer.result(caveats=caveats)

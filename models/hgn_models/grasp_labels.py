@@ -29,7 +29,7 @@ def grasp_deriver(run: str) -> Any:
 class GraspLabels(Deriver):
     method = (
         "Model-labelled: the likeliest class of a grasp classifier, from the mesh and contact of "
-        "the right hand, or else the left. A hand that is over 3 cm from the object has none."
+        "each row's hand with most contact. A hand that is over 3 cm from the object has none."
     )
     why_empty = "no labelled hand is near the object"
 
@@ -47,15 +47,12 @@ class GraspLabels(Deriver):
 
     def compute(self, part: Dataset, rows: Rows) -> Mapping[str, Array]:
         view = readable.keeping(part, rows)
-        contact = view.select("contact").read(slice(None))["contact"]
-        grasps, chances = np.zeros(contact.shape[:2], int), np.zeros(contact.shape[:2])
-        done = 0
-        for block in predictions(_loaded(self._run, self._digest), view, Machine(device="cpu")):
-            own = np.arange(done, done := done + len(block["key"]))
-            slots = np.isfinite(block["contact"][..., 0]).argmax(axis=1)
-            grasps[own, slots] = block["grasp_id"]
-            chances[own, slots] = block["grasp_probabilities"].max(axis=1)
-        valid = (grasps > 0) & (contact > 0).any(axis=2)
+        blocks = list(predictions(_loaded(self._run, self._digest), view, Machine(device="cpu")))
+        found = {name: np.concatenate([each[name] for each in blocks]) for name in blocks[0]}
+        valid = found["slot"][:, None] == np.arange(self.sizes(part)["hand"])
+        valid &= (found["is_near"] & (found["grasp_id"] > 0))[:, None]
+        grasps = found["grasp_id"][:, None]
+        chances = found["grasp_probabilities"].max(axis=1, keepdims=True)
         return {
             "model_grasp_valid": valid,
             "model_grasp_id": np.where(valid, grasps, fill_value(FIELDS["model_grasp_id"])),

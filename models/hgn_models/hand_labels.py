@@ -71,10 +71,12 @@ class HandLabels:
     def has_meshes(self) -> bool:
         return bool(self._meshes) or "hand_vertices" in self.fields
 
-    def __call__(self, batch: Mapping[str, Array]) -> Hands:
+    def __call__(self, batch: Mapping[str, Array], merits: Array | None = None) -> Hands:
+        """`merits`, from 0 for each hand, choose among the labelled ones before the side does."""
         sides = _SIDES[batch["hand_side"]]
         joints = batch.get("joints_3d", np.full((*sides.shape, 21, 3), np.nan, np.float32))
-        slots = (4 * np.isfinite(joints[..., 0, 0]) + batch["hand_side"]).argmax(axis=1)
+        ranks = np.isfinite(joints[..., 0, 0]), np.zeros(sides.shape) if merits is None else merits
+        slots = np.lexsort([-batch["hand_side"].astype(int), -ranks[1], ~ranks[0]])[:, 0]
         own = self._chosen(batch, slots)
         vertices = own.get("hand_vertices", np.full((len(slots), 1, VERTICES, 3), np.nan))
         if self._meshes:

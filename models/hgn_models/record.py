@@ -22,6 +22,7 @@ class Data(msgspec.Struct, frozen=True, kw_only=True):
     citation: str
     protocol: str
     split: str
+    where: tuple[str, ...]
     split_sha256: str
     rows: int
     left_out: int
@@ -49,6 +50,13 @@ class Record(msgspec.Struct, kw_only=True):
     @property
     def is_finished(self) -> bool:
         return self.steps >= self.total_steps
+
+    def caveats(self) -> list[str]:
+        found = [f"The run has taken only {self.steps:,} of {self.total_steps:,} steps."]
+        found *= not self.is_finished
+        if unused := [name for name, rows in self.masked.items() if rows == self.samples]:
+            found.append(f"These losses had no label in all of training: {', '.join(unused)}.")
+        return found
 
 
 def key_table(converter: str, info: DatasetInfo, frames: pa.Table) -> pa.Table:

@@ -21,7 +21,7 @@ def keeping(view: Dataset, chosen: Array) -> Dataset:
 
 def usable(model: Estimator[Any], view: Dataset) -> Dataset:
     """Keep the rows that have every required field."""
-    for name in model.required:
+    for name in model.required(view.info):
         try:
             view.select(name)
         except HgnError as error:

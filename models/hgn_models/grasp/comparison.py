@@ -59,7 +59,7 @@ def _features(
     found = {n: np.concatenate([b[n] for b in blocks]) for n in ("key", "grasp_id", "embedding")}
     found["betas"] = np.full((len(view), BETAS), np.nan)
     if "mano_betas" in view.samples.common_names(view.store_rows.astype(int)):
-        slots = np.concatenate([np.isfinite(b["contact"][..., 0]).argmax(axis=1) for b in blocks])
+        slots = np.concatenate([block["slot"] for block in blocks])
         betas = view.select("mano_betas").read(found["key"].tolist())["mano_betas"]
         found["betas"] = betas[np.arange(len(view)), slots]
     return {name: values[found["grasp_id"] > 0] for name, values in found.items()}

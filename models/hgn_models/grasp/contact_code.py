@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-BINS = 10
+from hgn_models.metrics.classes import CONTACT_BINS as BINS
+
 # The decoder's output starts large, and the code's error is a fraction of a bin.
 _CORRECTION = 0.002
 _SHARPNESS = 1000

@@ -17,11 +17,11 @@ from hograspnet_io.geometry import pinhole, rotation_from_axis_angle
 from hograspnet_io.rendering import Body, render
 from hograspnet_io.store.labels import Array
 from hograspnet_io.surface import Surface
-from hograspnet_io.view.shapes import contact_colours
+from hograspnet_io.view.shapes import OBJECT_COLOUR, contact_colours
 lazy from hgn_models.grasp.model import GraspClassifier
 
 _PANEL_PX = 400
-_OBJECT_COLOUR, _PAPER, _INK = (140, 200, 150), 242, (30, 30, 40)
+_PAPER, _INK = 242, (30, 30, 40)
 # An edge of a posed hand is stretched far less than this, and one between strangers far more.
 _MOST_STRETCH = 0.3
 
@@ -51,7 +51,7 @@ def predict_mesh(model: GraspClassifier, path: Path, hints: Hints) -> tuple[dict
         "embedding": found["embedding"][0],
     }
     hand = Body(vertices, model.hand.closed_faces, contact_colours(contact))
-    picture = _picture([hand, Body(hints.held.vertices, hints.held.faces, _OBJECT_COLOUR)])
+    picture = _picture([hand, Body(hints.held.vertices, hints.held.faces, OBJECT_COLOUR)])
     caption = f"{grasp.name.replace('_', ' ')} ({chances.max():.0%})"
     cv2.putText(picture, caption, (14, 30), cv2.FONT_HERSHEY_SIMPLEX, 0.7, _INK, 1, cv2.LINE_AA)
     return results, picture

@@ -15,10 +15,11 @@ from torch.nn import functional
 from hgn_models import hand_labels
 from hgn_models.estimator import Contents, Estimator, Reading, Term
 from hgn_models.grasp.config import PRESETS, GraspConfig
-from hgn_models.grasp.contact_code import BINS, ContactCode
-from hgn_models.grasp.inputs import Inputs
+from hgn_models.grasp.contact_code import ContactCode
+from hgn_models.grasp.inputs import Inputs, contact_field
 from hgn_models.grasp.layers import Chebyshev, Level, Operators, operators_of
 from hgn_models.grasp.thinning import coarse_faces, thinned
+from hgn_models.metrics.classes import CONTACT_BINS as BINS
 from hgn_schemas.dataset import DatasetInfo
 from hgn_schemas.taxonomy import GRASP_CLASSES
 from hograspnet_io.errors import HgnError
@@ -49,7 +50,6 @@ class GraspClassifier(Estimator[GraspConfig]):
         "and its contact. It ignores the hand's place, turn, side and size."
     )
     presets = PRESETS
-    required = ("contact", "hand_side")
     optional = hand_labels.OPTIONAL
     sees_pixels = False
 
@@ -90,6 +90,16 @@ class GraspClassifier(Estimator[GraspConfig]):
     @classmethod
     def suited(cls, config: GraspConfig, infos: Sequence[DatasetInfo]) -> GraspConfig:
         return msgspec.structs.replace(config, hand=hand_labels.hand_for(config.hand, infos))
+
+    def required(self, info: DatasetInfo) -> Sequence[str]:
+        return contact_field(info), "hand_side"
+
+    def caveats(self) -> list[str]:
+        copied = (
+            f"Contact is also the input, and {self.config.contact_components} of its principal "
+            "components pass the bottleneck, so its F1 is as high before any training."
+        )
+        return [copied] * bool(self.code)
 
     def initialise(self, batches: Iterable[Tensors]) -> None:
         vertices, faces = self.hand.template, self.hand.faces
@@ -169,6 +179,8 @@ class GraspClassifier(Estimator[GraspConfig]):
         bins = where_known(found.contact.argmax(dim=0).T)
         return {
             "key": np.array(batch["key"]),
+            "slot": np.asarray(batch["slot"]),
+            "is_near": contact.any(dim=0).cpu().numpy(),
             "grasp_id": np.take(GRASP_CLASSES, chances.argmax(dim=1).numpy()) * is_known,
             "grasp_probabilities": where_known(chances),
             "embedding": where_known(found.embedding),

@@ -1,4 +1,4 @@
-"""HFL-Net's sizes and presets. The defaults are the published ones."""
+"""HFL-Net's sizes and presets. docs/estimators.md says how `paper` differs from the paper."""
 
 from typing import Annotated, Literal
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
@@ -45,7 +45,10 @@ class HFLNet(Estimator[HFLConfig]):
         "colour crop and both boxes. The hand is measured from its wrist, at its true size."
     )
     presets = PRESETS
-    required = ("rgb", "hand_side")
+    flags: ClassVar = {
+        "pnp_failed": "PnP failed on {} rows, which are scored with no rotation.",
+        "no_hand_box": "{} rows give no box for the hand, so the model saw their whole image.",
+    }
     optional = (*hand_labels.OPTIONAL, *targets.OPTIONAL)
     root_relative = True
 
@@ -67,6 +70,16 @@ class HFLNet(Estimator[HFLConfig]):
     @classmethod
     def suited(cls, config: HFLConfig, infos: Sequence[DatasetInfo]) -> HFLConfig:
         return msgspec.structs.replace(config, hand=hand_labels.hand_for(config.hand, infos))
+
+    def required(self, info: DatasetInfo) -> Sequence[str]:
+        return "rgb", "hand_side"
+
+    def caveats(self) -> list[str]:
+        fitted = (
+            "With fit_box, the object's position comes from that box, and not from the network."
+        )
+        given = "The boxes of the hand and the object come from the labels, as in the paper."
+        return [given, *[fitted] * self.config.fit_box]
 
     def initialise(self, batches: Iterable[Tensors]) -> None:
         if self.config.backbone.lower() != "none":
@@ -120,8 +133,8 @@ class HFLNet(Estimator[HFLConfig]):
         def squared(name: str, weight: float) -> Term:
             return Term(error(name).square().flatten(1).mean(dim=1), known(name), weight)
 
-        mask = batch["object_cells"].nan_to_num()[..., None]
-        has_votes = known("corners") & known("object_cells")
+        mask = batch["object_cells"][..., None]
+        has_votes = known("corners")
         misses = found.votes - batch["corners"].nan_to_num(0, 0, 0)[:, None]
         deserved = (-misses.detach().square().sum(dim=3).sqrt()).exp() * mask
         votes = (misses.abs().sum(dim=3) * mask).mean(dim=(1, 2))
@@ -166,7 +179,8 @@ class HFLNet(Estimator[HFLConfig]):
                 box = given["given_object_box"][row].reshape(2, 2)
                 poses[row, 0] = filling(box, poses[row, 0], points[row], lenses[row])
         placed = {name: hand_labels.in_slots(each, slots) for name, each in hands.items()}
-        return placed | {"key": given["key"], "camera_from_object": poses, "pnp_failed": failed}
+        flags = {"pnp_failed": failed, "no_hand_box": given["no_hand_box"]}
+        return placed | flags | {"key": given["key"], "camera_from_object": poses}
 
     def predict_file(self, path: Path, hints: Hints) -> tuple[dict[str, Any], Array]:
         return predict_photo(self, path, hints)

@@ -15,11 +15,10 @@ from hograspnet_io.geometry import pinhole, transform_points
 from hograspnet_io.rendering import Body, render
 from hograspnet_io.store.labels import Array
 from hograspnet_io.view.drawing import Square, draw_skeleton
-from hograspnet_io.view.shapes import HAND_COLOUR
+from hograspnet_io.view.shapes import HAND_COLOUR, OBJECT_COLOUR
 lazy from hgn_models.hflnet.model import HFLNet
 
 _PANEL_PX = 480
-_OBJECT_COLOUR = (140, 200, 150)
 
 
 def predict_photo(model: HFLNet, path: Path, hints: Hints) -> tuple[dict[str, Any], Array]:
@@ -64,7 +63,7 @@ def predict_photo(model: HFLNet, path: Path, hints: Hints) -> tuple[dict[str, An
         is_solved = not predicted["pnp_failed"][0]
         results["camera_from_object"] = pose if is_solved else None
         placed = transform_points(pose, hints.held.vertices)
-        bodies += [Body(placed, hints.held.faces, _OBJECT_COLOUR)] * is_solved
+        bodies += [Body(placed, hints.held.faces, OBJECT_COLOUR)] * is_solved
     return results, _overlay(picture, square._replace(size=_PANEL_PX), lens, found, bodies)
 
 

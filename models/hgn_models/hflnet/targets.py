@@ -36,7 +36,8 @@ class Targets:
         hand_box = box_around(pixels, HAND_BOX_PADDING)
         if "crop_box" in batch:
             stated = box_around(batch["crop_box"].reshape(count, 2, 2).cumsum(axis=1))
-            hand_box = np.where(np.isnan(hand_box), stated, hand_box)
+            # The source's box is the same whether or not the withheld joints were converted.
+            hand_box = np.where(np.isnan(stated), hand_box, stated)
         intrinsics, points, corners = self._object(batch)
         inputs = network_inputs(
             batch["rgb"], hands.left, hand_box, box_around(corners), intrinsics, points
@@ -72,9 +73,9 @@ class Targets:
         return self._points[number]
 
     def _mask(self, batch: Mapping[str, Array], left: Array, boxes: Array) -> Array:
-        """Look up the object's mask at the middle of each cell."""
+        """Look up the object's mask at the middle of each cell. With none, every cell votes."""
         if "object_mask" not in batch:
-            return np.full((len(left), self._cells**2), np.nan)
+            return np.ones((len(left), self._cells**2))
         middles = ((np.arange(self._cells) + 0.5) / self._cells)[:, None]
         places = flipped(outside(middles[None], boxes), left, self._crop)
         x, y = np.rint(places).astype(int).clip(0, self._crop - 1).transpose(2, 0, 1)
@@ -102,6 +103,7 @@ def network_inputs(
         "left": left,
         "hand_box": region(hand_box),
         "object_box": region(object_box),
+        "no_hand_box": np.isnan(hand_box[:, 0]),
         "given_object_box": object_box.astype(np.float32),
         "has_object": np.isfinite(object_box[:, 0] + points[:, 0, 0]),
         "intrinsics": intrinsics.astype(np.float32),

@@ -43,7 +43,8 @@ _ON_S0 = {
         "HFL-Net on HOGraspNet S0 (section 4.3 and Table 3)",
         {"pa_mpjpe_mm": 5.67, "add_01d_class_mean": 63.61},
         "The paper does not state its schedule, its ADD diameter, which objects it takes as "
-        "symmetric, or whether Procrustes may mirror.",
+        "symmetric, or whether Procrustes may mirror. Our crops and augmentation also differ a "
+        "little from HFL-Net's.",
     ),
     "grasp": (
         "the grasp classifier on HOGraspNet S0 (section 4.2)",

@@ -13,7 +13,7 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 
 from hgn_models import leaks
-from hgn_models.devices import device_of, workers_of
+from hgn_models.devices import device_of, one_blas_thread, workers_of
 from hgn_models.estimator import Estimator
 from hgn_models.record import Record
 from hgn_models.settings import Machine, Settings, Training, checked
@@ -116,8 +116,8 @@ def _accelerator(training: Training, machine: Machine) -> Iterator[Accelerator]:
         raise HgnError("fp16 needs a GPU. Set precision to fp32 or bf16.")
     precision = "no" if training.precision == "fp32" else training.precision
     try:
-        # cuDNN's quickest algorithms add in any order, and a resumed run would then differ.
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        # cuDNN's quickest algorithms add in any order, which makes runs differ.
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True), one_blas_thread():
             yield Accelerator(cpu=is_cpu, mixed_precision=precision)
     finally:
         # Accelerate keeps the first run's device and precision for the whole process.
@@ -139,8 +139,6 @@ def _plan(model: Estimator[Any], record: Record, accelerator: Accelerator) -> st
         f"{accelerator.num_processes} x {accelerator.device.type}."
     ]
     for each in record.data:
-        lacking = f" {each.left_out:,} more lack {' or '.join(model.required)}." * bool(
-            each.left_out
-        )
+        lacking = f" {each.left_out:,} more lack the model's input." * bool(each.left_out)
         lines.append(f"{each.title}, {each.protocol} {each.split}: {each.rows:,} rows.{lacking}")
     return "\n".join(lines + [f"Resuming after step {record.steps:,}."] * bool(record.steps))

@@ -5,11 +5,14 @@ from collections.abc import Callable, Mapping
 import torch
 
 from hgn_models.estimator import Term
+from hograspnet_io.errors import HgnError
 
 
 def total_loss(terms: Mapping[str, Term]) -> torch.Tensor:
     """A row with no label adds nothing, so a row's weight never depends on its batch."""
     weighted = [t.weight * (t.values * t.known).mean() for t in terms.values() if t.weight]
+    if not weighted:
+        raise HgnError("Every loss has a weight of 0. Set one above that.")
     return torch.stack(weighted).sum()
 
 

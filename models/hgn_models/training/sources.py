@@ -35,6 +35,7 @@ class StoreSource:
     info: DatasetInfo
     converter: str
     protocol: SplitManifest
+    where: tuple[str, ...]
     view: Dataset
 
     def rows(self, model: Estimator[Any], split: str) -> Dataset:
@@ -57,6 +58,7 @@ def source(
         protocol: by default, the dataset's first.
         where: conditions such as `camera=mas`.
     """
+    where = tuple(where)
     if not isinstance(store, Dataset):
         try:
             store = hograspnet_io.open(store)
@@ -64,10 +66,10 @@ def source(
             assert not isinstance(store, Dataset)
             if not is_export(store):
                 raise
-            return StreamSource.at(store, protocol, list(where))
+            return StreamSource.at(store, protocol, where)
     view, name = narrowed(store, where), store.store.files.name
     found = read_protocol(view.store, protocol or next(iter(view.info.protocols), "default"))
-    return StoreSource(name, view.info, view.store.manifest.converter, found, view)
+    return StoreSource(name, view.info, view.store.manifest.converter, found, where, view)
 
 
 def training_split(own: Source, asked: str) -> str:
@@ -89,6 +91,7 @@ def described(own: Source, split: str, keys: Keys) -> Data:
         citation=own.info.citation,
         protocol=own.protocol.name,
         split=split,
+        where=own.where,
         split_sha256=own.protocol.sha256,
         rows=len(keys.table),
         left_out=keys.left_out,

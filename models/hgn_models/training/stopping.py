@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from hgn_models.devices import one_blas_thread
+
 
 @contextmanager
 def stop_requests() -> Iterator[list[int]]:
@@ -33,12 +35,13 @@ def worker_options(workers: int) -> dict[str, Any]:
     return {
         "num_workers": workers,
         "multiprocessing_context": "fork",
-        "worker_init_fn": _obey_only_the_parent,
+        "worker_init_fn": _start_worker,
     }
 
 
-def _obey_only_the_parent(worker: int) -> None:
+def _start_worker(worker: int) -> None:
     parent = os.getppid()
+    one_blas_thread()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
 

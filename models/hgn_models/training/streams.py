@@ -38,9 +38,10 @@ class StreamSource:
     protocol: SplitManifest
     files: StoreFiles
     index: Export
+    where = ()
 
     @classmethod
-    def at(cls, location: Location, protocol: str | None, where: list[str]) -> Self:
+    def at(cls, location: Location, protocol: str | None, where: tuple[str, ...]) -> Self:
         files, index = opened_export(location)
         name = str(location).rstrip("/") if is_url(location) else local_path(location)
         known = list(index.dataset.protocols)
@@ -66,7 +67,7 @@ class StreamSource:
         self, model: Estimator[Any], split: str, batch_size: int, augment: bool, **options: Any
     ) -> StreamLoader:
         stream = self._stream(split, images=model.sees_pixels)
-        if absent := [name for name in model.required if name not in stream.features]:
+        if absent := [name for name in model.required(self.info) if name not in stream.features]:
             raise HgnError(f"{self.name}: {model.name} needs {absent[0]}, which was not exported.")
         mesh = ExportedMeshes(self.files, self.index) if self.index.objects else None
         contents = Contents(self.info, set(stream.features), mesh)
