@@ -17,6 +17,7 @@ from hgn_models.grasp import GraspClassifier
 from hgn_models.hflnet import HFLNet
 from hgn_models.rows import torch_rows
 from hgn_models.training.means import total_loss
+from hgn_models.training.read_ahead import read_ahead
 from hgn_models.training.stopping import worker_options
 from hograspnet_io.derive.crops import CacheRequest, derive_crops
 from hograspnet_io.loading.recipe import Recipe
@@ -29,17 +30,17 @@ ROWS, BATCH, STEP_S, ROOM = 15_000, 64, 0.05, 1.4
 
 
 def waiting(ds: hgn.Dataset, kind: type, cache: bool) -> str:
-    """Time a whole epoch, with the workers' start."""
+    """Time a whole epoch, with the workers' start and without it."""
     model = kind(kind.suited(kind.presets["paper"][0], [ds.info]))
     dataset = torch_rows(model, [ds], augment=True, cache=cache)
     loader = Loader(dataset, BATCH, shuffle=True, drop_last=True, **worker_options(2))
-    waited, began = 0.0, time.perf_counter()
-    asked = began
-    for _ in loader:
-        waited += time.perf_counter() - asked
+    waits, asked = [], time.perf_counter()
+    for _ in read_ahead(loader):
+        waits.append(time.perf_counter() - asked)
         time.sleep(STEP_S)
         asked = time.perf_counter()
-    return f"{waited / (asked - began):.1%}"
+    shares = (sum(own) / (sum(own) + STEP_S * len(own)) for own in (waits, waits[1:]))
+    return " | ".join(f"{share:.1%}" for share in shares)
 
 
 def step_ms(ds: hgn.Dataset, kind: type, preset: str, device: str) -> str:

@@ -11,6 +11,9 @@ from hgn_converters.synth import synthesise
 from hograspnet_io.hub import export
 from support.hub import LoopbackHub
 
+# Tests run side by side, and torch's threads spin while they wait for a core.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 # A user's script imports it for the fork server. Here each worker would, which takes seconds.

@@ -35,7 +35,7 @@ def started(command, name, store, run, *options, **variables):
     words = [*command, name, store, "-o", run, *as_options(small(name)), *options]
     return subprocess.Popen(
         list(map(str, words)),
-        env=os.environ | {"OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"} | variables,
+        env=os.environ | {"HF_HUB_OFFLINE": "1"} | variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -18,6 +18,7 @@ from hgn_models.record import Record
 from hgn_models.settings import Machine
 from hgn_models.training.checkpoints import LOGS, save_state
 from hgn_models.training.means import Means, total_loss
+from hgn_models.training.read_ahead import read_ahead
 from hgn_models.training.stopping import stop_requests
 from hograspnet_io.errors import HgnError
 from hograspnet_io.loading.draws import joined_seed
@@ -89,7 +90,7 @@ class Loop:
             self.loader.set_epoch(epoch)
             # A stream has no place to return to, so it is read up to there.
             skipped = done if epoch == first and not isinstance(self.loader, Loader) else 0
-            yield from itertools.islice(self.loader, skipped, None)
+            yield from itertools.islice(read_ahead(self.loader), skipped, None)
 
     def _step(self, batch: Tensors) -> None:
         record, rank = self.record, self.accelerator.process_index
@@ -143,14 +144,18 @@ class Loop:
             self._writer.flush()
 
     def _save(self) -> None:
-        scaler = self.accelerator.scaler
+        scaler, place = self.accelerator.scaler, None
+        if isinstance(self.loader, Loader):
+            # The loader itself is a batch ahead.
+            epoch, done = divmod(self.record.steps, len(self.loader))
+            place = self.loader.state_dict() | {"epoch": epoch, "batches": done}
         save_state(
             self.root,
             self.model,
             self.record,
             optimizer=self._optimizer.state_dict(),
             scaler=scaler and scaler.state_dict(),
-            loader=self.loader.state_dict() if isinstance(self.loader, Loader) else None,
+            loader=place,
         )
 
     def _restore(self, state: dict[str, Any]) -> None:
