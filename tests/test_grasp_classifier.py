@@ -121,7 +121,7 @@ def test_stores_are_compared_by_their_instants(run, store, own_store, tmp_path):
         found["betas"],
         opened(store).select("mano_betas").read(found["key"].tolist())["mano_betas"][:, 0],
     )
-    assert found["embedding"].shape == (40, 32 + 4)
+    assert found["embedding"].shape == (40, 32)
     assert_array_equal(*np.split(found["grasp_tsne"], 2))
     assert np.isfinite(found["grasp_tsne"]).all()
     assert Image.open(tmp_path / "tsne.png").width > 1000

@@ -13,7 +13,7 @@ from support.command import hgn
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 _SIZES = {
     "hflnet": "crop=32 backbone=none stem=8 depths=1,1,1 widths=8,8,8 width=8 cells=4",
-    "grasp": "factors=4,4 widths=4,4 latent=8 terms=2 contact_components=4",
+    "grasp": "factors=4,4 widths=4,4 latent=8 terms=2",
 }
 
 

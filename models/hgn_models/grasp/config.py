@@ -16,8 +16,6 @@ class GraspConfig(Settings, frozen=True, kw_only=True):
     Attributes:
         factors: by which each level thins the vertices.
         terms: of each Chebyshev convolution.
-        contact_components: principal components of the contact that join the bottleneck. The
-            decoder then only corrects the map that they give.
     """
 
     hand: HandName = "auto"
@@ -25,7 +23,6 @@ class GraspConfig(Settings, frozen=True, kw_only=True):
     widths: tuple[Size, ...] = (16, 32, 32, 64)
     terms: Small = 6
     latent: Size = 128
-    contact_components: Annotated[int, Meta(ge=0, le=512)] = 0
     vertex_weight: Weight = 1
     contact_weight: Weight = 1
     grasp_weight: Weight = 1
@@ -37,7 +34,7 @@ class GraspConfig(Settings, frozen=True, kw_only=True):
 
 PRESETS = {
     "tiny": (
-        GraspConfig(terms=3, latent=64, contact_components=320),
+        GraspConfig(terms=3),
         Training(epochs=8, batch_size=32, learning_rate=3e-3),
     ),
     "paper": (

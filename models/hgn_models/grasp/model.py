@@ -15,7 +15,6 @@ from torch.nn import functional
 from hgn_models import hand_labels
 from hgn_models.estimator import Contents, Estimator, Reading, Term
 from hgn_models.grasp.config import PRESETS, GraspConfig
-from hgn_models.grasp.contact_code import ContactCode
 from hgn_models.grasp.inputs import Inputs, contact_field
 from hgn_models.grasp.layers import Chebyshev, Level, Operators, operators_of
 from hgn_models.grasp.thinning import coarse_faces, thinned
@@ -69,19 +68,14 @@ class GraspClassifier(Estimator[GraspConfig]):
         def convolutions(*widths: int) -> nn.ModuleList:
             return nn.ModuleList(Chebyshev(*pair, config.terms) for pair in pairwise(widths))
 
-        coarsest, channels = (
-            counts[-1] * config.widths[-1],
-            1 if config.contact_components else BINS,
-        )
+        coarsest = counts[-1] * config.widths[-1]
         self.encoder = convolutions(4, *config.widths)
         self.to_latent = nn.Linear(coarsest, config.latent)
         self.from_latent = nn.Linear(config.latent, coarsest)
         self.decoder = convolutions(config.widths[-1], *reversed(config.widths))
-        self.last = Chebyshev(config.widths[0], 3 + channels, config.terms)
-        components = config.contact_components
-        self.code = ContactCode(counts[0], components) if components else None
+        self.last = Chebyshev(config.widths[0], 3 + BINS, config.terms)
         self.classifier = nn.Sequential(
-            nn.Linear(config.latent + components, 128),
+            nn.Linear(config.latent, 128),
             nn.ReLU(),
             nn.Linear(128, len(GRASP_CLASSES)),
         )
@@ -94,31 +88,20 @@ class GraspClassifier(Estimator[GraspConfig]):
     def required(self, info: DatasetInfo) -> Sequence[str]:
         return contact_field(info), "hand_side"
 
-    def caveats(self) -> list[str]:
-        copied = (
-            f"Contact is also the input, and {self.config.contact_components} of its principal "
-            "components pass the bottleneck, so its F1 is as high before any training."
-        )
-        return [copied] * bool(self.code)
-
     def initialise(self, batches: Iterable[Tensors]) -> None:
         vertices, faces = self.hand.template, self.hand.faces
         for level in self._levels:
             level.fill(own := thinned(vertices, faces, len(level.kept)))
             vertices, faces = vertices[own.kept], coarse_faces(faces, own.merged)
-        maps, meshes, count = [], [], 0
+        meshes: list[Tensor] = []
         for batch in batches:
-            known = _is_whole(batch)
-            maps.append(batch["contact"][known])
-            meshes.append(batch["vertices"][known])
-            if (count := count + len(known)) >= _STATISTICS_ROWS:
+            meshes.append(batch["vertices"][_is_whole(batch)])
+            if len(meshes) * len(batch["vertices"]) >= _STATISTICS_ROWS:
                 break
         if len(seen := torch.cat(meshes)) < 2:
             raise HgnError("The training rows have no hands with a mesh and contact.")
         self.mean.copy_(seen.mean(dim=0))
         self.spread.copy_(seen.std(dim=0).clamp(min=_LEAST_SPREAD_M))
-        if self.code:
-            self.code.fill(torch.cat(maps))
 
     def reading(self, contents: Contents, *, augment: bool) -> Reading:
         inputs = Inputs(contents, self.config.hand)
@@ -143,9 +126,6 @@ class GraspClassifier(Estimator[GraspConfig]):
             features = self.last(features, levels[0].laplacian)
             # With the bins first, softmax runs along whole vectors, which is far quicker.
             logits = features[..., 3:].permute(2, 0, 1).contiguous()
-            if self.code:
-                code = self.code(contact)
-                logits, embedding = self.code.logits(code, logits), torch.cat([embedding, code], 1)
             return Outputs(embedding, self.classifier(embedding), features[..., :3], logits)
 
     def forward(self, batch: Tensors) -> dict[str, Term]:
