@@ -21,7 +21,7 @@ lazy from hgn_models.training.fitting import fit
 lazy from hgn_models.training.sources import source
 lazy from hgn_models.user_files import Hints, four_numbers, read_mesh
 
-_NEEDED = ("torch", "accelerate", "roma", "safetensors", "sklearn", "tensorboard", "transformers")
+_NEEDED = "torch accelerate datasets roma safetensors sklearn tensorboard transformers".split()
 # As a shell reports a process that SIGTERM ended, so that `hgn train && hgn eval` stops.
 _STOPPED = 143
 
