@@ -15,7 +15,7 @@ demo: $(VENV)/has-hgn
 	$(BIN)/hgn view demo/store -o demo/sheet.png
 
 test: $(VENV)/has-dev
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check
