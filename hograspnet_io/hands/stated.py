@@ -14,9 +14,12 @@ lazy from hograspnet_io.dataset import Dataset
 POSES = ("mano_pca", "mano_pose_from_mean", "mano_pose")
 
 
+def pose_name(names: Collection[str]) -> str:
+    return next((pose for pose in POSES if pose in names), POSES[-1])
+
+
 def parameter_names(dataset: Dataset) -> tuple[str, str]:
-    names = dataset.samples.names
-    return next((pose for pose in POSES if pose in names), POSES[-1]), "mano_betas"
+    return pose_name(dataset.samples.names), "mano_betas"
 
 
 def remedy_for(absent: Collection[str], present: Collection[str]) -> str:

@@ -8,10 +8,10 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from hograspnet_io.compiled_vectors import Vector, compiled, cross, dot, step
 
 Array = np.typing.NDArray[Any]
-Vector = tuple[float, float, float]
 
 # The columns of a node: three vectors, and the cylinder about the first two.
 _CENTRE, _AXIS, _AREA, _RADIUS, _LOW, _HIGH, _COLUMNS = 0, 3, 6, 9, 10, 11, 12
@@ -19,39 +19,22 @@ _DEEPEST = 64
 # Beyond this many times its size, a patch winds like a flat one.
 _FAR = 2.0
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
-
-@_compiled
+@compiled
 def _at(values: Array, row: int, column: int = 0) -> Vector:
     return values[row, column], values[row, column + 1], values[row, column + 2]
 
 
-@_compiled
-def _step(start: Vector, amount: float, way: Vector) -> Vector:
-    return start[0] + amount * way[0], start[1] + amount * way[1], start[2] + amount * way[2]
-
-
-@_compiled
-def _dot(a: Vector, b: Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@_compiled
-def _cross(a: Vector, b: Vector) -> Vector:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@_compiled
+@compiled
 def _corners(triangles: Array, face: int, origin: Vector) -> tuple[Vector, Vector, Vector]:
     return (
-        _step(_at(triangles, face, 0), -1.0, origin),
-        _step(_at(triangles, face, 3), -1.0, origin),
-        _step(_at(triangles, face, 6), -1.0, origin),
+        step(_at(triangles, face, 0), -1.0, origin),
+        step(_at(triangles, face, 3), -1.0, origin),
+        step(_at(triangles, face, 6), -1.0, origin),
     )
 
 
-@_compiled
+@compiled
 def bound_nodes(triangles: Array, leaves: int) -> Array:
     """Bound (F, 9) triangles, of which each leaf has the same number."""
     nodes, zero = np.zeros((2 * leaves, _COLUMNS)), (0.0, 0.0, 0.0)
@@ -64,54 +47,54 @@ def bound_nodes(triangles: Array, leaves: int) -> Array:
         total = 0.0
         for face in range(start, start + size):
             a, b, c = _corners(triangles, face, zero)
-            normal = _cross(_step(b, -1.0, a), _step(c, -1.0, a))
-            weight = math.sqrt(_dot(normal, normal)) + 1e-30
-            centre = _step(centre, weight / 3, _step(_step(a, 1.0, b), 1.0, c))
-            area, total = _step(area, 0.5, normal), total + weight
-        centre, length = _step(zero, 1 / total, centre), math.sqrt(_dot(area, area))
-        axis = _step(zero, 1 / length, area) if length > 1e-30 else (0.0, 0.0, 1.0)
+            normal = cross(step(b, -1.0, a), step(c, -1.0, a))
+            weight = math.sqrt(dot(normal, normal)) + 1e-30
+            centre = step(centre, weight / 3, step(step(a, 1.0, b), 1.0, c))
+            area, total = step(area, 0.5, normal), total + weight
+        centre, length = step(zero, 1 / total, centre), math.sqrt(dot(area, area))
+        axis = step(zero, 1 / length, area) if length > 1e-30 else (0.0, 0.0, 1.0)
         widest = low = high = 0.0
         for face in range(start, start + size):
             for corner in _corners(triangles, face, centre):
-                height = _dot(corner, axis)
-                widest = max(widest, _dot(corner, corner) - height * height)
+                height = dot(corner, axis)
+                widest = max(widest, dot(corner, corner) - height * height)
                 low, high = min(low, height), max(high, height)
         for column, value in enumerate(centre + axis + area + (math.sqrt(widest), low, high)):
             nodes[node, column] = value
     return nodes
 
 
-@_compiled
+@compiled
 def _squared_gap(nodes: Array, node: int, point: Vector) -> float:
-    offset = _step(point, -1.0, _at(nodes, node, _CENTRE))
-    height = _dot(offset, _at(nodes, node, _AXIS))
-    across = math.sqrt(max(_dot(offset, offset) - height * height, 0.0)) - nodes[node, _RADIUS]
+    offset = step(point, -1.0, _at(nodes, node, _CENTRE))
+    height = dot(offset, _at(nodes, node, _AXIS))
+    across = math.sqrt(max(dot(offset, offset) - height * height, 0.0)) - nodes[node, _RADIUS]
     along = max(nodes[node, _LOW] - height, height - nodes[node, _HIGH], 0.0)
     return float(max(across, 0.0) ** 2 + along**2)
 
 
-@_compiled
+@compiled
 def _nearest_on_edge(a: Vector, b: Vector) -> Vector:
-    edge = _step(b, -1.0, a)
-    return _step(a, min(max(-_dot(a, edge) / (_dot(edge, edge) + 1e-300), 0.0), 1.0), edge)
+    edge = step(b, -1.0, a)
+    return step(a, min(max(-dot(a, edge) / (dot(edge, edge) + 1e-300), 0.0), 1.0), edge)
 
 
-@_compiled
+@compiled
 def _nearest_on_triangle(a: Vector, b: Vector, c: Vector) -> Vector:
     """Return the point nearest to the origin."""
-    normal = _cross(_step(b, -1.0, a), _step(c, -1.0, a))
-    squared = _dot(normal, normal)
-    best, least = _step((0.0, 0.0, 0.0), _dot(a, normal) / squared, normal), np.inf
+    normal = cross(step(b, -1.0, a), step(c, -1.0, a))
+    squared = dot(normal, normal)
+    best, least = step((0.0, 0.0, 0.0), dot(a, normal) / squared, normal), np.inf
     for start, end in ((a, b), (b, c), (c, a)):
         # Only an edge that the origin lies beyond can be nearest. With no area, any can.
-        if _dot(_cross(start, end), normal) <= 0 or squared < 1e-30:
+        if dot(cross(start, end), normal) <= 0 or squared < 1e-30:
             found = _nearest_on_edge(start, end)
-            if _dot(found, found) < least:
-                best, least = found, _dot(found, found)
+            if dot(found, found) < least:
+                best, least = found, dot(found, found)
     return best
 
 
-@_compiled
+@compiled
 def offsets_to_surface(nodes: Array, triangles: Array, points: Array, reach: float) -> Array:
     """Return the step from each point to the nearest on the mesh. It is infinite beyond `reach`."""
     leaves = len(nodes) // 2
@@ -136,13 +119,13 @@ def offsets_to_surface(nodes: Array, triangles: Array, points: Array, reach: flo
                 continue
             for face in range((node - leaves) * size, (node - leaves + 1) * size):
                 found = _nearest_on_triangle(*_corners(triangles, face, point))
-                if _dot(found, found) < least:
-                    least = _dot(found, found)
+                if dot(found, found) < least:
+                    least = dot(found, found)
                     offsets[row, 0], offsets[row, 1], offsets[row, 2] = found
     return offsets
 
 
-@_compiled
+@compiled
 def winding_numbers(nodes: Array, triangles: Array, points: Array) -> Array:
     """Sum solid angles as in Barill et al., "Fast Winding Numbers for Soups and Clouds" (2018)."""
     leaves = len(nodes) // 2
@@ -154,19 +137,19 @@ def winding_numbers(nodes: Array, triangles: Array, points: Array) -> Array:
         while count:
             count -= 1
             node = pending[count]
-            offset = _step(_at(nodes, node, _CENTRE), -1.0, point)
-            squared = _dot(offset, offset)
+            offset = step(_at(nodes, node, _CENTRE), -1.0, point)
+            squared = dot(offset, offset)
             height = max(nodes[node, _HIGH], -nodes[node, _LOW])
             if not squared <= _FAR**2 * (nodes[node, _RADIUS] ** 2 + height**2):
-                angle += _dot(offset, _at(nodes, node, _AREA)) / (squared * math.sqrt(squared))
+                angle += dot(offset, _at(nodes, node, _AREA)) / (squared * math.sqrt(squared))
             elif node < leaves:
                 pending[count], pending[count + 1] = 2 * node, 2 * node + 1
                 count += 2
             else:
                 for face in range((node - leaves) * size, (node - leaves + 1) * size):
                     a, b, c = _corners(triangles, face, point)
-                    x, y, z = math.sqrt(_dot(a, a)), math.sqrt(_dot(b, b)), math.sqrt(_dot(c, c))
-                    spread = x * y * z + _dot(a, b) * z + _dot(b, c) * x + _dot(c, a) * y
-                    angle += 2 * math.atan2(_dot(a, _cross(b, c)), spread)
+                    x, y, z = math.sqrt(dot(a, a)), math.sqrt(dot(b, b)), math.sqrt(dot(c, c))
+                    spread = x * y * z + dot(a, b) * z + dot(b, c) * x + dot(c, a) * y
+                    angle += 2 * math.atan2(dot(a, cross(b, c)), spread)
         turns[row] = angle / (4 * math.pi)
     return turns

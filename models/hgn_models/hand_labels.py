@@ -11,7 +11,7 @@ from hgn_schemas.dataset import DatasetInfo
 from hgn_schemas.fields import FIELDS
 from hograspnet_io.geometry import nearest_rotation, rotation_from_axis_angle
 from hograspnet_io.hands import HandMeshes, SkinnedModel, load_model
-from hograspnet_io.hands.stated import POSES
+from hograspnet_io.hands.stated import POSES, pose_name
 from hograspnet_io.store.labels import Array
 
 HandName = Literal["auto", "mano", "builtin"]
@@ -60,7 +60,7 @@ class HandLabels:
         stated, names = contents.info.hand_model, contents.names
         self.fields = ["hand_side", *["joints_3d"] * ("joints_3d" in names)]
         if stated and stated.name == hand:
-            pose = next((name for name in POSES if name in names), POSES[-1])
+            pose = pose_name(names)
             if all(name in names for name in HandMeshes.needed(pose)):
                 self._meshes = HandMeshes.unchecked(stated, pose)
                 self.fields = list(self._meshes.needs)
